@@ -1,0 +1,1 @@
+//! Internal to tfc: schedules, the loop IR and its emitters.

@@ -1,0 +1,1 @@
+//! Internal to tfc: the derive macro for trees of tensors.

@@ -1,0 +1,1 @@
+//! Internal to tfc: the tracer and the importers.

@@ -1,0 +1,1 @@
+//! Internal to tfc: the tensor IR, its text form and its reference interpreter.

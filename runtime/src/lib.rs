@@ -1,0 +1,1 @@
+//! Tensors, data files and the loader that runs code compiled by tfc.

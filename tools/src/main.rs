@@ -1,0 +1,3 @@
+//! The `tfc` command line.
+
+fn main() {}
