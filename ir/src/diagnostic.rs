@@ -1,0 +1,93 @@
+//! Source positions, and errors that point at them.
+
+use std::fmt;
+use std::panic::Location;
+
+use internment::Intern;
+use tfc_runtime::{Error, ErrorKind};
+
+/// Where the user wrote something: a place in a `.tfc` file or in traced Rust code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Span {
+    file: Intern<String>,
+    /// Counted from 1.
+    pub line: u32,
+    /// Counted in characters, from 1.
+    pub column: u32,
+}
+
+impl Span {
+    /// A place in `file`.
+    pub fn new(file: &str, line: u32, column: u32) -> Self {
+        Self { file: Intern::from_ref(file), line, column }
+    }
+
+    /// The place that called the current `#[track_caller]` function.
+    #[track_caller]
+    pub fn caller() -> Self {
+        let caller = Location::caller();
+        Self::new(caller.file(), caller.line(), caller.column())
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// Why a program was refused, in the user's terms.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostic {
+    /// The kind of the [`Error`] that this becomes.
+    pub kind: ErrorKind,
+    /// One sentence with no full stop.
+    pub message: String,
+    /// Absent for programs that have no source text, such as an expression on the command line.
+    pub span: Option<Span>,
+}
+
+impl Diagnostic {
+    /// A diagnostic that points nowhere yet.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), span: None }
+    }
+
+    /// Shapes that do not fit together.
+    pub fn shape(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Shape, message)
+    }
+
+    /// Points at `span`, unless this already points somewhere.
+    pub fn at(self, span: Option<Span>) -> Self {
+        Self { span: self.span.or(span), ..self }
+    }
+
+    /// The error with the offending line of `source` quoted under it.
+    pub fn quoting(self, source: &str) -> Error {
+        let line = |span: Span| source.lines().nth((span.line as usize).checked_sub(1)?);
+        let Some((span, text)) = self.span.and_then(|span| Some((span, line(span)?))) else {
+            return self.into();
+        };
+        let number = span.line.to_string();
+        let gutter = " ".repeat(number.len());
+        let before = text.chars().take((span.column as usize).saturating_sub(1));
+        let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
+        Error::new(self.kind, format!("{self}\n {number} | {text}\n {gutter} | {indent}^"))
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.span {
+            Some(span) => write!(f, "{span}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::new(diagnostic.kind, diagnostic.to_string())
+    }
+}

@@ -1,0 +1,136 @@
+//! Functions in SSA form.
+//!
+//! A function is immutable and closed: it reads nothing but its parameters, and its instructions
+//! are stored in an order in which each follows its operands. Only a [`Builder`](crate::Builder)
+//! makes one, so a pass is a function from `&Function` to a new `Function`.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use smallvec::SmallVec;
+
+use crate::{Guard, Op, Span, TensorType};
+
+/// A tensor: a parameter, or a result of an instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+entity_impl!(Value, "%");
+
+/// An instruction of a function. Handles compare in program order.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Inst(u32);
+entity_impl!(Inst, "inst");
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Definition {
+    /// The parameter at this position.
+    Param(usize),
+    /// One of the results of this instruction.
+    Result(Inst),
+}
+
+/// An input of a function.
+#[derive(Clone, Debug)]
+pub struct Param {
+    /// The value that stands for it, which always has a name.
+    pub value: Value,
+    /// The strides in elements that compiled code expects, for a static shape that is not laid out
+    /// row-major. They do not change what the function means.
+    pub strides: Option<Vec<isize>>,
+}
+
+/// One use of an op.
+#[derive(Clone, Debug)]
+pub struct InstData {
+    /// What it computes.
+    pub op: Op,
+    /// Its operands.
+    pub args: SmallVec<[Value; 2]>,
+    /// The values that it defines.
+    pub results: SmallVec<[Value; 1]>,
+    /// Where the user wrote it, or the op that it was made from.
+    pub span: Option<Span>,
+}
+
+impl InstData {
+    /// The result of an op that has exactly one.
+    pub fn result(&self) -> Value {
+        debug_assert_eq!(self.results.len(), 1);
+        self.results[0]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ValueData {
+    pub ty: TensorType,
+    pub definition: Definition,
+    pub name: Option<String>,
+}
+
+/// A tensor program. Each of its symbols is the extent of some axis of a parameter.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub(crate) name: String,
+    pub(crate) params: Vec<Param>,
+    pub(crate) guards: Vec<Guard>,
+    pub(crate) insts: PrimaryMap<Inst, InstData>,
+    pub(crate) values: PrimaryMap<Value, ValueData>,
+    pub(crate) results: Vec<Value>,
+}
+
+impl Function {
+    /// The name, without its `@`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The inputs.
+    pub fn params(&self) -> &[Param] {
+        &self.params
+    }
+
+    /// What must hold on entry, in the order in which it is checked.
+    pub fn guards(&self) -> &[Guard] {
+        &self.guards
+    }
+
+    /// The instructions in program order.
+    pub fn insts(&self) -> impl DoubleEndedIterator<Item = (Inst, &InstData)> + ExactSizeIterator {
+        self.insts.iter()
+    }
+
+    /// The outputs. A value may be among them more than once.
+    pub fn results(&self) -> &[Value] {
+        &self.results
+    }
+
+    /// The type of `value`.
+    pub fn ty(&self, value: Value) -> &TensorType {
+        &self.values[value].ty
+    }
+
+    /// Where `value` comes from.
+    pub fn definition(&self, value: Value) -> Definition {
+        self.values[value].definition
+    }
+
+    /// The instruction that defines `value`, unless it is a parameter.
+    pub fn producer(&self, value: Value) -> Option<&InstData> {
+        match self.definition(value) {
+            Definition::Param(_) => None,
+            Definition::Result(inst) => Some(&self.insts[inst]),
+        }
+    }
+
+    /// What the user called `value`, without a `%`. Only the names of parameters are distinct.
+    pub fn value_name(&self, value: Value) -> Option<&str> {
+        self.values[value].name.as_deref()
+    }
+}
+
+impl std::ops::Index<Inst> for Function {
+    type Output = InstData;
+
+    fn index(&self, inst: Inst) -> &InstData {
+        &self.insts[inst]
+    }
+}

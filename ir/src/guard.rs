@@ -1,0 +1,101 @@
+//! Guards: relations between sizes that must hold before a function runs.
+
+use std::fmt;
+
+use crate::{Dim, Span};
+
+/// How a [`Relation`] compares its sides. `>` and `>=` are written with the sides swapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DimComparison {
+    /// `==`
+    Eq,
+    /// `!=`
+    Ne,
+    /// `<`
+    Lt,
+    /// `<=`
+    Le,
+}
+
+/// A statement about two sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Relation {
+    /// The left side.
+    pub lhs: Dim,
+    /// How the sides compare.
+    pub comparison: DimComparison,
+    /// The right side.
+    pub rhs: Dim,
+}
+
+impl Relation {
+    /// `lhs == rhs`
+    pub fn equal(lhs: Dim, rhs: Dim) -> Self {
+        Self { lhs, comparison: DimComparison::Eq, rhs }
+    }
+
+    /// Whether the relation holds, if the normal form of its sides settles that.
+    pub fn decide(self) -> Option<bool> {
+        let gap = self.rhs - self.lhs;
+        let at_least = |gap: Dim, bound: i64| (gap - bound).is_non_negative();
+        let differ = at_least(gap, 1) || at_least(-gap, 1);
+        let (holds, fails) = match self.comparison {
+            DimComparison::Eq => (gap == Dim::ZERO, differ),
+            DimComparison::Ne => (differ, gap == Dim::ZERO),
+            DimComparison::Lt => (at_least(gap, 1), at_least(-gap, 0)),
+            DimComparison::Le => (at_least(gap, 0), at_least(-gap, 1)),
+        };
+        (holds || fails).then_some(holds)
+    }
+
+    /// The same statement with `==` and `!=` in one fixed direction.
+    pub(crate) fn canonical(self) -> Self {
+        match self.comparison {
+            DimComparison::Eq | DimComparison::Ne if self.rhs < self.lhs => {
+                Self { lhs: self.rhs, rhs: self.lhs, ..self }
+            }
+            _ => self,
+        }
+    }
+}
+
+impl fmt::Display for Relation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = match self.comparison {
+            DimComparison::Eq => "==",
+            DimComparison::Ne => "!=",
+            DimComparison::Lt => "<",
+            DimComparison::Le => "<=",
+        };
+        write!(f, "{} {sign} {}", self.lhs, self.rhs)
+    }
+}
+
+/// A relation that a function needs, and what to say when it fails. A guard outlives the op that
+/// stated it.
+#[derive(Clone, Debug)]
+pub struct Guard {
+    /// What must hold.
+    pub relation: Relation,
+    /// The message, in which `{lhs}` and `{rhs}` stand for the values of the two sides.
+    pub message: String,
+    /// Where the need arose.
+    pub span: Option<Span>,
+}
+
+impl Guard {
+    /// A guard with its own message.
+    pub fn new(relation: Relation, message: impl Into<String>) -> Self {
+        Self { relation, message: message.into(), span: None }
+    }
+
+    /// A guard that the user stated without a message.
+    pub fn stated(relation: Relation) -> Self {
+        Self::new(relation, format!("guard {relation} fails: its sides are {{lhs}} and {{rhs}}"))
+    }
+
+    /// The message for sides with these values.
+    pub fn explain(&self, lhs: Dim, rhs: Dim) -> String {
+        tfc_runtime::abi::guard_message(&self.message, lhs, rhs)
+    }
+}

@@ -1,0 +1,28 @@
+//! The machine that code is planned for. Passes and schedules ask this, never the host.
+
+use tfc_runtime::cpu::{Cpu, Isa};
+
+/// What the compiler knows of the machine that will run its code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// The vector instructions, and with them the register tiles, that code may use.
+    pub isa: Isa,
+    /// Bytes of level-1 data cache per core.
+    pub l1_bytes: usize,
+    /// Bytes of level-2 cache per core.
+    pub l2_bytes: usize,
+    /// The number of cores to divide work for. Code runs on any number, with the same results.
+    pub cores: usize,
+}
+
+impl Target {
+    /// A fixed, ordinary machine, so that tests plan alike everywhere.
+    pub const GENERIC: Self =
+        Self { isa: Isa::Portable, l1_bytes: 32 << 10, l2_bytes: 512 << 10, cores: 4 };
+
+    /// The machine that this process runs on.
+    pub fn host() -> Self {
+        let cpu = Cpu::host();
+        Self { isa: cpu.isa, l1_bytes: cpu.l1_bytes, l2_bytes: cpu.l2_bytes, cores: cpu.cores }
+    }
+}
