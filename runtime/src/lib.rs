@@ -3,8 +3,22 @@
 #[cfg(target_endian = "big")]
 compile_error!("tfc stores tensors little-endian, and supports only such targets");
 
+#[doc(hidden)]
+pub mod abi;
+#[doc(hidden)]
+pub mod artifact;
+#[doc(hidden)]
+pub mod cpu;
 mod dtype;
+mod executable;
+mod loader;
+mod signature;
+mod threads;
+mod tile;
 mod error;
+pub mod file;
+pub mod npy;
+pub mod npz;
 pub mod pool;
 mod scalar;
 mod tensor;
@@ -15,4 +29,6 @@ pub use num_complex::Complex;
 pub use crate::dtype::{DType, Kind};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::scalar::{Element, Scalar};
+pub use crate::executable::Executable;
+pub use crate::signature::{Extent, Port, Signature};
 pub use crate::tensor::Tensor;

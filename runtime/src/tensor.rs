@@ -1,6 +1,7 @@
 //! Tensors: strided views of shared allocations. Each view is checked once, in
 //! [`Tensor::new`], so readers and generated code can trust its strides.
 
+mod display;
 mod gather;
 mod layout;
 mod storage;
@@ -345,13 +346,6 @@ impl Tensor {
 impl PartialEq for Tensor {
     fn eq(&self, other: &Tensor) -> bool {
         self.has_type_of(other) && self.scalars().eq(other.scalars())
-    }
-}
-
-impl std::fmt::Debug for Tensor {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{} ", self.dtype, List(self.shape()))?;
-        f.debug_list().entries(self.scalars()).finish()
     }
 }
 

@@ -1,0 +1,99 @@
+//! NumPy's `.npz` files: zip archives with one [`.npy`](crate::npy) member per tensor.
+//!
+//! Members may be stored or deflated, and of any size. A tensor is returned only if
+//! its member's checksum is right.
+//!
+//! ```
+//! use tfc_runtime::{DType, Tensor, npz};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! # let path = directory.path().join("layer.npz");
+//! let (w, b) = (Tensor::zeros(DType::F32, [4, 2])?, Tensor::zeros(DType::F32, [2])?);
+//! npz::write(&path, [("w", &w), ("b", &b)])?;
+//! assert_eq!(npz::read(&path)?, [("w".into(), w), ("b".into(), b)]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::collections::HashSet;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use zip::read::ZipFile;
+use zip::result::ZipError;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use crate::file::{self, from_io};
+use crate::{Error, ErrorKind, Result, Tensor, npy};
+
+const SUFFIX: &str = ".npy";
+
+/// Deflate spends at least two bits on a match, and a match is at most 258 bytes.
+const MAX_DEFLATE_RATIO: u64 = 258 * 4;
+
+/// Reads every tensor, in the file's order, named without the `.npy` suffix.
+pub fn read(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
+    file::read_with(path.as_ref(), |file| {
+        let archive_len = file.metadata().map_err(from_io)?.len();
+        let mut archive = ZipArchive::new(BufReader::new(file)).map_err(from_zip)?;
+        let mut tensors = Vec::new();
+        for index in 0..archive.len() {
+            let mut member = archive.by_index(index).map_err(from_zip)?;
+            if member.is_dir() {
+                continue;
+            }
+            let name = member.name().map_err(from_zip)?.into_owned();
+            let tensor = read_member(&mut member, archive_len)
+                .map_err(|error| error.context(format_args!("member `{name}`")))?;
+            tensors.push((name.strip_suffix(SUFFIX).unwrap_or(&name).to_owned(), tensor));
+        }
+        Ok(tensors)
+    })
+}
+
+fn read_member(member: &mut ZipFile<'_, impl Read>, archive_len: u64) -> Result<Tensor> {
+    // The sizes in the archive's directory are claims; only its length is a fact.
+    let stored = member.compression() == CompressionMethod::Stored;
+    let ratio = if stored { 1 } else { MAX_DEFLATE_RATIO };
+    let possible = member.compressed_size().min(archive_len).saturating_mul(ratio);
+    let len = member.size().min(possible);
+    let tensor = npy::decode(member, len)?;
+    // Reaching the end is what verifies the checksum.
+    io::copy(member, &mut io::sink()).map_err(from_io)?;
+    Ok(tensor)
+}
+
+/// Writes an uncompressed archive, as `numpy.savez` does, [atomically](file::write_atomically).
+/// Names must differ. The same tensors always give the same bytes.
+pub fn write<'a>(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, &'a Tensor)>,
+) -> Result<()> {
+    let options =
+        SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
+    file::write_atomically(path, |output| {
+        let mut archive = ZipWriter::new(output);
+        let mut names = HashSet::new();
+        for (name, tensor) in tensors {
+            let name = name.as_ref();
+            if !names.insert(name.to_owned()) {
+                let message = format!("two tensors are named `{name}`");
+                return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+            }
+            archive.start_file(format!("{name}{SUFFIX}"), options)?;
+            npy::encode(&mut archive, tensor)?;
+        }
+        archive.finish()?;
+        Ok(())
+    })
+}
+
+fn from_zip(error: ZipError) -> Error {
+    match error {
+        ZipError::Io(error) => from_io(error),
+        ZipError::InvalidArchive(why) => {
+            Error::new(ErrorKind::Format, format!("not a .npz file, or a damaged one: {why}"))
+        }
+        other => Error::new(ErrorKind::Unsupported, other.to_string()),
+    }
+}
