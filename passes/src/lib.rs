@@ -1,1 +1,21 @@
 //! Internal to tfc: the optimiser.
+//!
+//! A [`Pass`] makes a new function from an old one, and [`optimise`] runs the [`PIPELINE`] of them.
+//! [`plan`] chooses contraction orders, and knows nothing of functions. This crate does no I/O.
+
+mod cse;
+mod dce;
+mod factor;
+mod fold;
+mod lower;
+mod order;
+mod pass;
+pub mod plan;
+mod rewrite;
+mod simplify;
+mod specialise;
+mod views;
+
+pub use lower::lower;
+pub use pass::{PASSES, PIPELINE, Pass, optimise};
+pub use specialise::{fix_dims, with_order};

@@ -1,0 +1,57 @@
+//! An einsum taken apart into labelled operands, which passes edit and put together again.
+//!
+//! The labels are always those of the einsum that was taken apart, so new einsums keep the user's
+//! names for them.
+
+use cranelift_entity::SecondaryMap;
+use tfc_ir::{Builder, Diagnostic, Dim, EinsumSpec, Label, Op, Order, Value};
+
+use crate::views;
+
+/// An operand of an einsum.
+#[derive(Clone, Debug)]
+pub(crate) struct Factor {
+    pub value: Value,
+    /// One for each axis of `value`.
+    pub labels: Vec<Label>,
+}
+
+/// The operands `args` of an einsum with `spec`.
+pub(crate) fn factors(spec: &EinsumSpec, args: &[Value]) -> Vec<Factor> {
+    let factor = |(&value, labels): (&Value, &Vec<Label>)| Factor { value, labels: labels.clone() };
+    args.iter().zip(spec.inputs()).map(factor).collect()
+}
+
+/// The extent of each label of an einsum with `spec` over `args`.
+pub(crate) fn extents(out: &Builder, spec: &EinsumSpec, args: &[Value]) -> Extents {
+    spec.extents(args.iter().map(|&arg| &out.ty(arg).shape[..]))
+}
+
+/// The extent of each label of an einsum.
+pub(crate) type Extents = SecondaryMap<Label, Dim>;
+
+impl Factor {
+    /// The same factor without the axes that stretch: it does not depend on their labels.
+    pub fn unstretched(self, out: &mut Builder, extents: &Extents) -> Result<Self, Diagnostic> {
+        let axes = self.labels.iter().copied().zip(out.ty(self.value).shape.iter().copied());
+        let (labels, shape): (Vec<Label>, Vec<Dim>) = axes
+            .filter(|&(label, extent)| extent != Dim::ONE || extents[label] == Dim::ONE)
+            .unzip();
+        Ok(Self { value: views::reshape(out, self.value, &shape)?, labels })
+    }
+}
+
+/// Adds the einsum of `factors` that gives `output`, with the names that labels have in `names`.
+pub(crate) fn contract(
+    out: &mut Builder,
+    names: &EinsumSpec,
+    factors: &[Factor],
+    output: &[Label],
+    order: Order,
+) -> Result<Value, Diagnostic> {
+    let name = |&label: &Label| names.name(label);
+    let inputs = factors.iter().map(|factor| factor.labels.iter().map(name));
+    let spec = EinsumSpec::new(inputs, output.iter().map(name))?;
+    let args: Vec<Value> = factors.iter().map(|factor| factor.value).collect();
+    out.push(Op::Einsum { spec, order }, &args)
+}

@@ -1,0 +1,120 @@
+//! Constant folding. The interpreter does the arithmetic, so a folded value is the defined one.
+//!
+//! Folding must not cost more than it saves: work and results are bounded, and an iota or a
+//! broadcast, which take no memory, never grow into a large literal.
+
+use tfc_ir::{Builder, Diagnostic, Function, InstData, Literal, Op, TensorType, Value, interp};
+use tfc_runtime::Tensor;
+
+use crate::rewrite::{emit, failed, rewrite};
+use crate::{factor, views};
+
+/// The most elements in an operand or a result of a folded instruction.
+const MAX_ELEMENTS: usize = 1 << 12;
+
+/// The most elements in a literal that is made from nothing but scalars and iotas.
+const MAX_EXPANDED_ELEMENTS: usize = 16;
+
+/// The most multiply-adds in a folded einsum.
+const MAX_MULTIPLY_ADDS: f64 = 65536.0;
+
+/// Replaces instructions whose operands are constant by their results.
+pub(crate) fn fold(function: &Function) -> Result<Function, Diagnostic> {
+    rewrite(function, |out, inst, args| {
+        let types: Vec<&TensorType> = inst.results.iter().map(|&old| function.ty(old)).collect();
+        if let Some(scalar) = fold_uniform(out, inst, args)? {
+            Ok(vec![views::splat(out, scalar, &types[0].shape)?])
+        } else if let Some(tensors) = fold_small(out, &inst.op, args, &types)? {
+            tensors.into_iter().map(|tensor| out.push(Op::Constant(Literal(tensor)), &[])).collect()
+        } else {
+            emit(out, inst.op.clone(), args)
+        }
+    })
+}
+
+/// The one element that fills the result, if each operand is a scalar or a broadcast of one.
+fn fold_uniform(
+    out: &Builder,
+    inst: &InstData,
+    args: &[Value],
+) -> Result<Option<Tensor>, Diagnostic> {
+    let scalars = args.iter().map(|&arg| uniform_element(out, arg).cloned());
+    let Some(mut scalars) = scalars.collect::<Option<Vec<Tensor>>>() else { return Ok(None) };
+    match inst.op {
+        // f(broadcast(a), broadcast(b)) = broadcast(f(a, b))
+        Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Convert(_) => {
+            Ok(interp::eval(&inst.op, &scalars).map_err(failed)?.pop())
+        }
+        // view(broadcast(a)) = broadcast(a)
+        Op::Reshape(_) | Op::Transpose(_) => Ok(scalars.pop()),
+        _ => Ok(None),
+    }
+}
+
+/// The scalar of which `value` is a broadcast, or that it is.
+fn uniform_element(out: &Builder, mut value: Value) -> Option<&Tensor> {
+    while let Some((Op::Broadcast { .. }, source)) = views::unary_producer(out, value) {
+        value = source;
+    }
+    literal(out, value).filter(|tensor| tensor.rank() == 0)
+}
+
+/// The results of `op`, which have `types`, if they are constant and worth storing.
+fn fold_small(
+    out: &Builder,
+    op: &Op,
+    args: &[Value],
+    types: &[&TensorType],
+) -> Result<Option<Vec<Tensor>>, Diagnostic> {
+    let holds_data = args.iter().any(|&arg| literal(out, arg).is_some_and(|data| data.len() > 1));
+    let limit = if holds_data { MAX_ELEMENTS } else { MAX_EXPANDED_ELEMENTS };
+    let worthwhile = !matches!(op, Op::Constant(_) | Op::Iota { .. } | Op::Broadcast { .. })
+        && op.dims().iter().all(|dim| dim.as_constant().is_some())
+        && args.iter().all(|&arg| is_small_constant(out, arg))
+        && types.iter().all(|ty| fits(ty, limit))
+        && multiply_adds(out, op, args) <= MAX_MULTIPLY_ADDS;
+    worthwhile.then(|| evaluate(out, op, args)).transpose()
+}
+
+/// Whether `value` is a small literal, a small iota, or a small broadcast of either.
+fn is_small_constant(out: &Builder, value: Value) -> bool {
+    let is_source = |value| {
+        let op = out.function().producer(value).map(|inst| &inst.op);
+        matches!(op, Some(Op::Constant(_) | Op::Iota { .. })) && fits(out.ty(value), MAX_ELEMENTS)
+    };
+    match views::unary_producer(out, value) {
+        Some((Op::Broadcast { .. }, source)) => {
+            is_source(source) && fits(out.ty(value), MAX_ELEMENTS)
+        }
+        _ => is_source(value),
+    }
+}
+
+/// Interprets `op` on operands that are small constants, and so at most two instructions deep.
+fn evaluate(out: &Builder, op: &Op, args: &[Value]) -> Result<Vec<Tensor>, Diagnostic> {
+    let mut operands = Vec::new();
+    for inst in args.iter().filter_map(|&arg| out.function().producer(arg)) {
+        operands.extend(evaluate(out, &inst.op, &inst.args)?);
+    }
+    interp::eval(op, &operands).map_err(failed)
+}
+
+/// A bound on the work of `op` beyond reading its operands and writing its results.
+fn multiply_adds(out: &Builder, op: &Op, args: &[Value]) -> f64 {
+    let Op::Einsum { spec, .. } = op else { return 0.0 };
+    let extents = factor::extents(out, spec, args);
+    let points: f64 = spec.labels().map(|label| extents[label].estimate().max(1.0)).product();
+    points * args.len() as f64
+}
+
+fn literal(out: &Builder, value: Value) -> Option<&Tensor> {
+    match &out.function().producer(value)?.op {
+        Op::Constant(Literal(tensor)) => Some(tensor),
+        _ => None,
+    }
+}
+
+/// Whether `ty` is static and has at most `limit` elements.
+fn fits(ty: &TensorType, limit: usize) -> bool {
+    ty.static_shape().is_some() && ty.elements().as_usize().is_some_and(|count| count <= limit)
+}

@@ -1,0 +1,129 @@
+//! Splits einsums into the steps that the [planner](crate::plan) chooses.
+//!
+//! Afterwards every einsum has one or two operands and no axis that stretches. In a step of two,
+//! each summed label is in both operands. The axis order of an intermediate is arbitrary.
+
+use cranelift_entity::PrimaryMap;
+use itertools::Itertools;
+use tfc_ir::{
+    Builder, Diagnostic, EinsumSpec, Function, Label, Op, Order, Target, Value, accumulator,
+};
+use tfc_runtime::ErrorKind;
+
+use crate::factor::{Factor, contract, extents, factors};
+use crate::plan::{Legs, Network, Node, Tree, plan};
+use crate::rewrite::{emit, rewrite};
+
+/// Orders every einsum by its own policy, for the least predicted time on `target`.
+pub(crate) fn order(function: &Function, target: &Target) -> Result<Function, Diagnostic> {
+    rewrite(function, |out, inst, args| match &inst.op {
+        Op::Einsum { spec, order } => {
+            let result = split(out, spec, order, args, target);
+            Ok(vec![result.map_err(|diagnostic| diagnostic.at(inst.span))?])
+        }
+        op => emit(out, op.clone(), args),
+    })
+}
+
+fn split(
+    out: &mut Builder,
+    spec: &EinsumSpec,
+    order: &Order,
+    args: &[Value],
+    target: &Target,
+) -> Result<Value, Diagnostic> {
+    let (dtype, extents) = (out.ty(args[0]).dtype, extents(out, spec, args));
+    let unstretch = |factor: Factor| factor.unstretched(out, &extents);
+    let mut factors: Vec<Factor> = factors(spec, args).into_iter().map(unstretch).try_collect()?;
+
+    let inputs = factors.iter().map(|factor| &factor.labels[..]);
+    let network = Network::new(inputs, spec.output(), |label| extents[label].estimate());
+    let wide = accumulator(dtype);
+    let tree = plan(&network, order, &|work| work.cycles(wide, target))?;
+    if wide == dtype || is_one_step(&factors, &tree) {
+        return emit_tree(out, spec, factors, &tree);
+    }
+    // An einsum does all its arithmetic in the accumulator: an f16 intermediate could overflow.
+    for factor in &mut factors {
+        factor.value = out.push(Op::Convert(wide), &[factor.value])?;
+    }
+    let result = emit_tree(out, spec, factors, &tree)?;
+    out.push(Op::Convert(dtype), &[result])
+}
+
+/// Whether [`emit_tree`] needs no intermediate.
+fn is_one_step(factors: &[Factor], tree: &Tree) -> bool {
+    let has_lone_label = |(factor, leaf)| has_lone_label(factor, tree.legs(leaf));
+    match factors.len() {
+        1 => true,
+        2 => !factors.iter().zip(tree.leaves()).any(has_lone_label),
+        _ => false,
+    }
+}
+
+/// Whether `factor` has a label that neither another operand nor the output has.
+fn has_lone_label(factor: &Factor, legs: &Legs) -> bool {
+    factor.labels.iter().any(|&label| !legs.contains(label))
+}
+
+/// Adds the steps of `tree`, whose leaves are `factors`, and returns the result of the last.
+fn emit_tree(
+    out: &mut Builder,
+    spec: &EinsumSpec,
+    factors: Vec<Factor>,
+    tree: &Tree,
+) -> Result<Value, Diagnostic> {
+    let mut nodes: PrimaryMap<Node, Factor> = factors.into_iter().collect();
+    // A tree with no step is one operand, which may still have to be summed or transposed.
+    let mut last_step = nodes.values().take(1).cloned().collect_vec();
+    for (node, operands) in tree.steps() {
+        let operands =
+            operands.map(|node| sum_lone_labels(out, spec, &nodes[node], tree.legs(node)));
+        let operands: Vec<Factor> = operands.into_iter().try_collect()?;
+        if node == tree.root() {
+            last_step = operands;
+        } else {
+            nodes.push(intermediate(out, spec, &operands, tree.legs(node))?);
+        }
+    }
+    contract(out, spec, &last_step, spec.output(), Order::Auto)
+}
+
+/// `factor` summed over its [lone labels](has_lone_label).
+fn sum_lone_labels(
+    out: &mut Builder,
+    spec: &EinsumSpec,
+    factor: &Factor,
+    legs: &Legs,
+) -> Result<Factor, Diagnostic> {
+    match has_lone_label(factor, legs) {
+        true => intermediate(out, spec, std::slice::from_ref(factor), legs),
+        false => Ok(factor.clone()),
+    }
+}
+
+/// The step that contracts `operands` down to `legs`.
+///
+/// Its axes come in the order in which the operands have them, not in the order of the labels'
+/// numbers, so that equal steps of different einsums are equal instructions.
+fn intermediate(
+    out: &mut Builder,
+    spec: &EinsumSpec,
+    operands: &[Factor],
+    legs: &Legs,
+) -> Result<Factor, Diagnostic> {
+    let labels = operands.iter().flat_map(|operand| operand.labels.iter().copied());
+    let labels: Vec<Label> = labels.filter(|&label| legs.contains(label)).unique().collect();
+    match contract(out, spec, operands, &labels, Order::Auto) {
+        Ok(value) => Ok(Factor { value, labels }),
+        Err(diagnostic) if diagnostic.kind == ErrorKind::OutOfMemory => {
+            let message = format!(
+                "the order of this einsum needs an intermediate of rank {} that is too big: \
+                 it has more than 2^63 bytes",
+                labels.len()
+            );
+            Err(Diagnostic { message, ..diagnostic })
+        }
+        Err(diagnostic) => Err(diagnostic),
+    }
+}

@@ -1,0 +1,138 @@
+//! The default search. Whatever proposes a tree, extraction from an e-graph makes the choice.
+//!
+//! A small network is saturated, which yields every tree. For a larger one, the trees of several
+//! heuristics are merged, so that each set of tensors is made in the best way that any of them
+//! found. Then windows around the costliest steps are saturated and merged in too. The e-graph only
+//! grows, so the result is never dearer than any tree that was proposed.
+
+use std::collections::HashSet;
+
+use egg::Id;
+use itertools::Itertools;
+
+use super::egraph::Orders;
+use super::elimination::eliminate;
+use super::forest::Heuristic;
+use super::greedy::greedy;
+use super::{Cost, Network, Node, Tree, left_to_right};
+
+/// The largest network that is saturated whole. That takes 3^n e-nodes and 4^n matches.
+const MAX_SATURATED: usize = 8;
+
+/// The number of subtrees that a window regroups.
+const WINDOW: usize = 6;
+
+/// The number of windows that are saturated before the best tree is extracted again.
+const WINDOWS_PER_ROUND: usize = 12;
+
+/// How many of the heuristics' trees, the cheapest ones, go into the e-graph.
+const MERGED_SEEDS: usize = 6;
+
+pub(super) fn auto(network: &Network, cost: Cost) -> Tree {
+    if network.tensors().len() <= MAX_SATURATED {
+        return saturate(network, cost);
+    }
+    let mut orders = Orders::new(network);
+    for seed in seeds(network, cost) {
+        orders.add_tree(&seed);
+    }
+    let mut best = orders.extract(cost);
+    let mut saturated = HashSet::new();
+    for _ in 0..rounds(best.cost(cost)) {
+        if saturate_windows(&mut orders, &best, &mut saturated, cost) == 0 {
+            break;
+        }
+        best = orders.extract(cost);
+    }
+    best
+}
+
+/// The cheapest of all trees of a small network.
+fn saturate(network: &Network, cost: Cost) -> Tree {
+    let as_written = left_to_right(network);
+    if network.tensors().len() <= 2 {
+        return as_written;
+    }
+    let mut orders = Orders::new(network);
+    orders.add_tree(&as_written);
+    orders.saturated().extract(cost)
+}
+
+/// The cheapest trees that the heuristics give.
+fn seeds(network: &Network, cost: Cost) -> impl Iterator<Item = Tree> {
+    let plain = [greedy(network, Heuristic::PLAIN), eliminate(network, Heuristic::PLAIN)];
+    let cycles = plain.iter().map(|tree| tree.cost(cost)).fold(f64::INFINITY, f64::min);
+    let varied = (0..trials(network, cycles)).flat_map(|trial| {
+        let heuristic = |rewards: &[f64]| Heuristic {
+            reward: rewards[trial % rewards.len()],
+            noise: [0.01, 0.5, 2.0][trial % 3],
+            seed: trial as u64,
+        };
+        [
+            greedy(network, heuristic(&[2.0, 0.0, 1.0, 8.0, 0.5])),
+            eliminate(network, heuristic(&[0.0, 0.5, 1.0, 0.8])),
+        ]
+    });
+    let trees = plain.into_iter().chain([left_to_right(network)]).chain(varied);
+    let priced = trees.map(|tree| (tree.cost(cost), tree));
+    priced.k_smallest_by(MERGED_SEEDS, |a, b| a.0.total_cmp(&b.0)).map(|(_, tree)| tree)
+}
+
+/// How many more times to run each heuristic: for about as long as the contraction takes.
+fn trials(network: &Network, cycles: f64) -> usize {
+    const CYCLES_PER_TENSOR: f64 = 30_000.0;
+    const MAX_TENSORS_IN_ALL: usize = 8192;
+    let tensors = network.tensors().len();
+    let deserved = (cycles / CYCLES_PER_TENSOR) as usize / tensors;
+    deserved.clamp(2, 32).min(MAX_TENSORS_IN_ALL / tensors)
+}
+
+/// How many rounds of windows to saturate: for about as long as the contraction takes.
+fn rounds(cycles: f64) -> usize {
+    const CYCLES_PER_ROUND: f64 = 2e7;
+    ((cycles / CYCLES_PER_ROUND) as usize).clamp(1, 10)
+}
+
+/// Adds to `orders` the best regrouping of the costliest windows of `tree` that are not yet in
+/// `saturated`, and returns their number. Windows may overlap: extraction settles conflicts.
+///
+/// Each is saturated in an e-graph of its own, since in the large one the rules would spread.
+fn saturate_windows(
+    orders: &mut Orders,
+    tree: &Tree,
+    saturated: &mut HashSet<Vec<Id>>,
+    cost: Cost,
+) -> usize {
+    let classes = orders.add_tree(tree);
+    let steps = tree.steps().map(|(node, _)| (tree.step_cost(node, cost), node));
+    let windows = steps
+        .sorted_by(|a, b| b.0.total_cmp(&a.0))
+        .map(|(_, top)| window(tree, top, cost))
+        .map(|nodes| (nodes.iter().map(|&node| classes[node]).collect_vec(), nodes))
+        .filter(|(parts, _)| parts.len() > 2 && saturated.insert(sorted(parts)))
+        .take(WINDOWS_PER_ROUND)
+        .collect_vec();
+    for (parts, nodes) in &windows {
+        orders.add_subtree(&saturate(&tree.subnetwork(nodes), cost), parts);
+    }
+    windows.len()
+}
+
+/// Subtrees that together make up `top`, found by opening the costliest steps under it.
+fn window(tree: &Tree, top: Node, cost: Cost) -> Vec<Node> {
+    let mut nodes = vec![top];
+    while nodes.len() < WINDOW {
+        let steps = nodes.iter().filter_map(|&node| Some((node, tree.operands(node)?)));
+        let price = |&(node, _): &(Node, _)| tree.step_cost(node, cost);
+        let Some((costliest, operands)) = steps.max_by(|a, b| price(a).total_cmp(&price(b))) else {
+            break;
+        };
+        nodes.retain(|&node| node != costliest);
+        nodes.extend(operands);
+    }
+    nodes
+}
+
+fn sorted(classes: &[Id]) -> Vec<Id> {
+    classes.iter().copied().sorted().collect()
+}
