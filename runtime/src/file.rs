@@ -96,6 +96,8 @@ pub(crate) fn from_io(error: io::Error) -> Error {
     error.downcast().unwrap_or_else(|error| {
         let kind = match error.kind() {
             io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => ErrorKind::Format,
+            // The decompressor's word for a corrupt stream.
+            io::ErrorKind::InvalidInput if error.get_ref().is_some() => ErrorKind::Format,
             io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
             io::ErrorKind::Unsupported => ErrorKind::Unsupported,
             _ => ErrorKind::Io,

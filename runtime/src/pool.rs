@@ -16,6 +16,8 @@
 //! ```
 
 mod region;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -92,14 +94,6 @@ impl Block {
     /// The contents are initialised but arbitrary: zero if fresh, stale if reused.
     pub(crate) fn new(bytes: usize) -> Result<Block> {
         POOL.take(bytes)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len
-    }
-
-    pub(crate) fn as_ptr(&self) -> *const u8 {
-        self.bytes().as_ptr()
     }
 
     pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {

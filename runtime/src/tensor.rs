@@ -371,3 +371,26 @@ fn wrong_count(shape: &[usize], needed: usize, unit: &str, given: impl std::fmt:
     let message = format!("shape {} needs {needed} {unit}, but got {given}", List(shape));
     Error::new(ErrorKind::Shape, message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_sole_contiguous_view_may_write() {
+        let mut tensor = Tensor::uninit(DType::F32, [2, 3]).unwrap();
+        let mut row = tensor.index(0, 1).unwrap();
+        assert_eq!((tensor.as_mut_ptr(), row.as_mut_ptr()), (None, None));
+        drop(tensor);
+        assert_eq!(row.as_mut_ptr(), Some(row.as_ptr().cast_mut()));
+        row = row.step_by(0, -1).unwrap();
+        assert_eq!(row.as_mut_ptr(), None);
+    }
+
+    #[test]
+    fn a_view_that_leaves_its_allocation_is_refused() {
+        let tensor = Tensor::zeros(DType::F32, [6]).unwrap();
+        let error = tensor.view(Layout::row_major(&[7]).unwrap()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Internal);
+    }
+}
