@@ -77,7 +77,8 @@ impl Builder {
         self.param_names.insert(name.to_owned());
         self.symbols.extend(ty.shape.iter().filter_map(|extent| extent.as_symbol()));
         let definition = Definition::Param(self.function.params.len());
-        let value = self.function.values.push(ValueData { ty, definition, name: Some(name.into()) });
+        let value =
+            self.function.values.push(ValueData { ty, definition, name: Some(name.into()) });
         self.function.params.push(Param { value, strides });
         Ok(value)
     }
@@ -148,7 +149,9 @@ impl Builder {
 /// The values `args` of `function`, as a type rule sees them.
 pub(crate) fn operands<'a>(function: &'a Function, args: &[Value]) -> Vec<Operand<'a>> {
     let operand = |(position, &value): (usize, &Value)| Operand {
-        name: function.value_name(value).map_or_else(|| format!("operand {position}").into(), Into::into),
+        name: function
+            .value_name(value)
+            .map_or_else(|| format!("operand {position}").into(), Into::into),
         ty: function.ty(value),
     };
     args.iter().enumerate().map(operand).collect()

@@ -9,6 +9,8 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use internment::Intern;
 
+use crate::text::Name;
+
 /// A product of sums can have exponentially many terms; past this many it counts as overflow.
 const MAX_TERMS: usize = 1024;
 
@@ -24,11 +26,16 @@ impl Symbol {
     pub fn new(name: &str) -> Self {
         Self(Intern::from_ref(name))
     }
+
+    /// The name, which unlike the printed form is never quoted.
+    pub fn name(self) -> &'static str {
+        self.0.as_ref()
+    }
 }
 
 impl fmt::Display for Symbol {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        Name::Symbol(self.name()).fmt(f)
     }
 }
 
@@ -56,9 +63,7 @@ impl DimOp {
             Self::Add => a.checked_add(b),
             Self::Mul => a.checked_mul(b),
             Self::FloorDiv if b == 0 => Some(0),
-            Self::FloorDiv => {
-                Some(a.checked_div(b)? - i64::from(a % b != 0 && (a < 0) != (b < 0)))
-            }
+            Self::FloorDiv => Some(a.checked_div(b)? - i64::from(a % b != 0 && (a < 0) != (b < 0))),
             Self::Mod => Some(a.wrapping_sub(Self::FloorDiv.eval(a, b)?.wrapping_mul(b))),
             Self::Min => Some(a.min(b)),
             Self::Max => Some(a.max(b)),
@@ -205,9 +210,11 @@ impl Dim {
         let opaque = |a, b| Self::from_terms([Some((vec![Atom::Opaque(op, a, b)], 1))]);
         match op {
             DimOp::Add => Self::from_terms(a.terms().into_iter().chain(b.terms()).map(Some)),
-            DimOp::Mul => Self::from_terms(itertools::iproduct!(a.terms(), b.terms()).map(
-                |((left, x), (right, y))| Some(([left, right].concat(), x.checked_mul(y)?)),
-            )),
+            DimOp::Mul => {
+                Self::from_terms(itertools::iproduct!(a.terms(), b.terms()).map(
+                    |((left, x), (right, y))| Some(([left, right].concat(), x.checked_mul(y)?)),
+                ))
+            }
             DimOp::FloorDiv => a.exact_quotient(b).unwrap_or_else(|| opaque(a, b)),
             DimOp::Mod if a.exact_quotient(b).is_some() => Self::ZERO,
             DimOp::Mod => opaque(a, b),
@@ -322,7 +329,12 @@ impl Dim {
     }
 }
 
-fn accumulate<T>(step: &mut impl FnMut(DimStep<T>) -> T, op: DimOp, total: Option<T>, next: T) -> T {
+fn accumulate<T>(
+    step: &mut impl FnMut(DimStep<T>) -> T,
+    op: DimOp,
+    total: Option<T>,
+    next: T,
+) -> T {
     match total {
         Some(total) => step(DimStep::Apply(op, total, next)),
         None => next,

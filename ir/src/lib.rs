@@ -11,9 +11,13 @@ pub mod einsum;
 mod elementwise;
 mod function;
 mod guard;
+pub mod interp;
+pub mod kernel;
 mod op;
 mod target;
+pub mod text;
 mod types;
+mod verify;
 
 pub use builder::Builder;
 pub use diagnostic::{Diagnostic, Span};
@@ -25,3 +29,4 @@ pub use guard::{DimComparison, Guard, Relation};
 pub use op::{Literal, Op};
 pub use target::Target;
 pub use types::{Permutation, TensorType};
+pub use verify::verify;

@@ -129,7 +129,9 @@ impl Op {
     pub fn dims(&self) -> &[Dim] {
         match self {
             Self::Size(dim) => std::slice::from_ref(dim),
-            Self::Iota { shape, .. } | Self::Reshape(shape) | Self::Broadcast { shape, .. } => shape,
+            Self::Iota { shape, .. } | Self::Reshape(shape) | Self::Broadcast { shape, .. } => {
+                shape
+            }
             _ => &[],
         }
     }
@@ -179,7 +181,9 @@ impl Rule<'_> {
             Op::Convert(dtype) => Ok(*dtype),
             Op::Unary(op) => Ok(op.result(self.common_dtype(all, |dtype| op.accepts(dtype))?)),
             Op::Binary(op) => self.common_dtype(all, |dtype| op.accepts(dtype)),
-            Op::Compare(op) => self.common_dtype(all, |dtype| op.accepts(dtype)).and(Ok(DType::Bool)),
+            Op::Compare(op) => {
+                self.common_dtype(all, |dtype| op.accepts(dtype)).and(Ok(DType::Bool))
+            }
             Op::Reduce { combiner, .. } => self.common_dtype(all, |dtype| combiner.accepts(dtype)),
             Op::Select if all[0].ty.dtype != DType::Bool => Err(Diagnostic::new(
                 ErrorKind::Type,
@@ -261,8 +265,9 @@ impl Rule<'_> {
             for (axis, (&left, &right)) in first.ty.shape.iter().zip(&other.ty.shape).enumerate() {
                 if left != right {
                     let (a, b) = (&first.name, &other.name);
-                    let message =
-                        format!("{op}: axis {axis} of {a} is {{lhs}}, axis {axis} of {b} is {{rhs}}");
+                    let message = format!(
+                        "{op}: axis {axis} of {a} is {{lhs}}, axis {axis} of {b} is {{rhs}}"
+                    );
                     self.guards.push(Guard::new(Relation::equal(left, right), message));
                 }
             }
@@ -300,14 +305,18 @@ impl Rule<'_> {
         let (op, Operand { name, ty }) = (self.name, &self.operands[0]);
         match listed == ty.rank() {
             true => Ok(()),
-            false => Err(Diagnostic::shape(format!("{op} lists {listed} axes, but {name} is {ty}"))),
+            false => {
+                Err(Diagnostic::shape(format!("{op} lists {listed} axes, but {name} is {ty}")))
+            }
         }
     }
 
     fn check_axes(&self, axes: &[usize], rank: usize) -> Result<(), Diagnostic> {
         let op = self.name;
         if let Some(axis) = axes.iter().find(|&&axis| axis >= rank) {
-            return Err(Diagnostic::shape(format!("{op}: axis {axis} is out of range for rank {rank}")));
+            return Err(Diagnostic::shape(format!(
+                "{op}: axis {axis} is out of range for rank {rank}"
+            )));
         }
         if !axes.is_sorted_by(|a, b| a < b) {
             let axes = axes.iter().format(", ");

@@ -1,10 +1,13 @@
 //! The `einsum` op: a sum of products over any number of operands.
 
+mod notation;
+
 use std::hash::{Hash, Hasher};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use itertools::Itertools;
 
+pub use self::notation::Notation;
 use crate::op::Operand;
 use crate::{Diagnostic, Dim, Guard, Relation};
 
@@ -113,7 +116,8 @@ impl EinsumSpec {
                     None if stretches => continue,
                     None => *first_use[label].get_or_insert((operand, axis)),
                 };
-                let relation = Relation::equal(partner.0.ty.shape[partner.1], operand.ty.shape[axis]);
+                let relation =
+                    Relation::equal(partner.0.ty.shape[partner.1], operand.ty.shape[axis]);
                 if relation.lhs != relation.rhs {
                     let message = format!(
                         "einsum label {}: axis {} of {} is {{lhs}}, axis {axis} of {} is {{rhs}}",
@@ -191,6 +195,8 @@ pub fn number_path(path: &[Vec<usize>], operands: usize) -> Result<Vec<Vec<usize
     }
     match remaining.len() {
         1 => Ok(steps),
-        left => Err(Diagnostic::shape(format!("the path is unfinished: it leaves {left} operands"))),
+        left => {
+            Err(Diagnostic::shape(format!("the path is unfinished: it leaves {left} operands")))
+        }
     }
 }

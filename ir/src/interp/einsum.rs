@@ -1,0 +1,226 @@
+//! Evaluates an einsum two operands at a time, so that real networks finish.
+//!
+//! Every intermediate is held in the widest type of its kind, and a label is summed as soon as
+//! nothing else needs it.
+
+use std::collections::BTreeMap;
+
+use cranelift_entity::SecondaryMap;
+use itertools::Itertools;
+use num_complex::Complex64;
+use tfc_runtime::{Element, Error, ErrorKind, Kind, Result, Tensor};
+
+use crate::einsum::number_path;
+use crate::{EinsumSpec, Label, Order};
+
+/// The result, of this shape, for operands that fit `spec`.
+pub(super) fn eval(
+    spec: &EinsumSpec,
+    order: &Order,
+    operands: &[Tensor],
+    shape: &[usize],
+) -> Result<Tensor> {
+    let (dtype, count) = (operands[0].dtype(), operands.len());
+    // The result is empty, or each element is an empty sum, whatever the other operands hold.
+    if operands.iter().any(Tensor::is_empty) {
+        return Tensor::zeros(dtype, shape);
+    }
+    let steps = match order {
+        Order::Path(path) => number_path(path, count)?,
+        Order::LeftToRight => (1..count)
+            .map(|next| vec![if next == 1 { 0 } else { count + next - 2 }, next])
+            .collect(),
+        Order::Auto | Order::Greedy | Order::Optimal => vec![(0..count).collect()],
+    };
+    let network = Network::new(spec, operands);
+    match dtype.kind() {
+        Kind::Bool => network.contract::<bool>(&steps, shape),
+        Kind::Signed | Kind::Unsigned => network.contract::<u64>(&steps, shape),
+        Kind::Float => network.contract::<f64>(&steps, shape),
+        Kind::Complex => network.contract::<Complex64>(&steps, shape),
+    }
+}
+
+/// The arithmetic of one kind of dtype.
+trait Semiring: Element + Default {
+    fn add(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+}
+
+macro_rules! semirings {
+    ($($element:ty: $add:path, $mul:path;)*) => {$(
+        impl Semiring for $element {
+            fn add(self, other: Self) -> Self {
+                $add(self, other)
+            }
+
+            fn mul(self, other: Self) -> Self {
+                $mul(self, other)
+            }
+        }
+    )*};
+}
+
+semirings! {
+    bool: std::ops::BitOr::bitor, std::ops::BitAnd::bitand;
+    u64: u64::wrapping_add, u64::wrapping_mul;
+    f64: std::ops::Add::add, std::ops::Mul::mul;
+    Complex64: std::ops::Add::add, std::ops::Mul::mul;
+}
+
+/// How far in a row-major array each label moves. A label on several axes moves along their
+/// diagonal; one on none, or on an axis of extent 1, is absent, and so the array stretches along it.
+type Strides = BTreeMap<Label, usize>;
+
+fn strides(term: &[Label], shape: &[usize]) -> Strides {
+    let mut strides = Strides::new();
+    let mut stride = 1;
+    for (&label, &extent) in term.iter().zip(shape).rev().filter(|&(_, &extent)| extent != 1) {
+        *strides.entry(label).or_default() += stride;
+        stride *= extent;
+    }
+    strides
+}
+
+/// An operand or an intermediate.
+#[derive(Default)]
+struct Factor<T> {
+    strides: Strides,
+    elements: Vec<T>,
+}
+
+impl<T> Factor<T> {
+    fn labels(&self) -> impl Iterator<Item = Label> + Clone {
+        self.strides.keys().copied()
+    }
+}
+
+/// An einsum whose operands are not empty, part of the way through its steps.
+struct Network<'a> {
+    spec: &'a EinsumSpec,
+    operands: &'a [Tensor],
+    extents: SecondaryMap<Label, usize>,
+    /// How many of the factors not yet joined have each label. The output counts as one.
+    holders: SecondaryMap<Label, usize>,
+}
+
+impl<'a> Network<'a> {
+    fn new(spec: &'a EinsumSpec, operands: &'a [Tensor]) -> Self {
+        let (mut extents, mut holders) = (SecondaryMap::with_default(1), SecondaryMap::new());
+        for (term, operand) in spec.inputs().iter().zip(operands) {
+            let axes = term.iter().zip(operand.shape()).filter(|&(_, &extent)| extent != 1);
+            for (&label, &extent) in axes.unique() {
+                extents[label] = extent;
+                holders[label] += 1;
+            }
+        }
+        spec.output().iter().unique().for_each(|&label| holders[label] += 1);
+        Self { spec, operands, extents, holders }
+    }
+
+    /// Takes `steps`, which are numbered as [`number_path`] does it.
+    fn contract<T: Semiring>(mut self, steps: &[Vec<usize>], shape: &[usize]) -> Result<Tensor> {
+        let mut factors = Vec::<Factor<T>>::new();
+        for (term, operand) in self.spec.inputs().iter().zip(self.operands) {
+            let elements = collect(operand.len(), operand.scalars().map(T::from_scalar))?;
+            let operand = Factor { strides: strides(term, operand.shape()), elements };
+            factors.push(self.join([&operand], |[x]| x)?);
+        }
+        for step in steps {
+            let group = step.iter().map(|&number| std::mem::take(&mut factors[number])).collect();
+            factors.push(self.join_greedily(group)?);
+        }
+        let last = factors.pop().expect("an einsum has an operand");
+
+        // Only the diagonal of a repeated output label is written.
+        let len = size(shape.iter().copied())?;
+        let mut result = collect(len, std::iter::repeat_n(T::default(), len))?;
+        let labels = last.labels().collect_vec();
+        let positions = self.offsets(&labels, &strides(self.spec.output(), shape))?;
+        positions.into_iter().zip(last.elements).for_each(|(position, x)| result[position] = x);
+        Tensor::from_scalars(self.operands[0].dtype(), shape, result.into_iter().map(Into::into))
+    }
+
+    /// Joins a group into one factor. Each time it takes the pair with a common label that frees
+    /// the most memory, or else the two smallest.
+    fn join_greedily<T: Semiring>(&mut self, mut group: Vec<Factor<T>>) -> Result<Factor<T>> {
+        while group.len() > 1 {
+            group.sort_by_key(|factor| factor.elements.len());
+            let mut holding = BTreeMap::<Label, Vec<usize>>::new();
+            for (position, factor) in group.iter().enumerate() {
+                factor.labels().for_each(|label| holding.entry(label).or_default().push(position));
+            }
+            let pairs = holding.values().flat_map(|all| all.iter().copied().tuple_combinations());
+            let scored = pairs.map(|(i, j)| (self.growth([&group[i], &group[j]]), (i, j)));
+            let (i, j) = scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or((0, 1), |best| best.1);
+            let (b, a) = (group.remove(j), group.remove(i));
+            group.push(self.join([&a, &b], |[x, y]| x.mul(y))?);
+        }
+        Ok(group.pop().expect("a step has an operand"))
+    }
+
+    /// By how many elements joining `pair` would grow the network.
+    fn growth<T>(&self, pair: [&Factor<T>; 2]) -> f64 {
+        let (kept, _) = self.kept_and_summed(&pair);
+        let joined: f64 = kept.iter().map(|&label| self.extents[label] as f64).product();
+        joined - (pair[0].elements.len() + pair[1].elements.len()) as f64
+    }
+
+    /// The labels of `factors` that something else has too, and the rest. Both are ascending.
+    fn kept_and_summed<T>(&self, factors: &[&Factor<T>]) -> (Vec<Label>, Vec<Label>) {
+        let here = |label| factors.iter().filter(|f| f.strides.contains_key(&label)).count();
+        let labels = factors.iter().flat_map(|factor| factor.labels()).sorted().dedup();
+        labels.partition(|&label| self.holders[label] > here(label))
+    }
+
+    /// Replaces `factors` with the sum of their `product` over the labels that only they have.
+    fn join<T: Semiring, const N: usize>(
+        &mut self,
+        factors: [&Factor<T>; N],
+        product: impl Fn([T; N]) -> T,
+    ) -> Result<Factor<T>> {
+        let (kept, summed) = self.kept_and_summed(&factors);
+        factors.iter().flat_map(|factor| factor.labels()).for_each(|l| self.holders[l] -= 1);
+        kept.iter().for_each(|&label| self.holders[label] += 1);
+
+        let offsets = |labels: &[Label]| -> Result<Vec<Vec<usize>>> {
+            factors.iter().map(|factor| self.offsets(labels, &factor.strides)).collect()
+        };
+        let (outer, inner) = (offsets(&kept)?, offsets(&summed)?);
+        let term = |i: usize, k: usize| {
+            product(std::array::from_fn(|n| factors[n].elements[outer[n][i] + inner[n][k]]))
+        };
+        let sum = |i| (1..inner[0].len()).fold(term(i, 0), |total, k| total.add(term(i, k)));
+        let len = outer[0].len();
+        let shape = kept.iter().map(|&label| self.extents[label]).collect_vec();
+        Ok(Factor { elements: collect(len, (0..len).map(sum))?, strides: strides(&kept, &shape) })
+    }
+
+    /// For each combination of indices along `labels`, in row-major order, where it lies.
+    fn offsets(&self, labels: &[Label], strides: &Strides) -> Result<Vec<usize>> {
+        let len = size(labels.iter().map(|&label| self.extents[label]))?;
+        let mut offsets = collect(len, [0])?;
+        for label in labels.iter().rev() {
+            let (stride, block) = (strides.get(label).copied().unwrap_or(0), offsets.len());
+            for position in block..block * self.extents[*label] {
+                offsets.push(offsets[position - block] + stride);
+            }
+        }
+        Ok(offsets)
+    }
+}
+
+fn size(mut extents: impl Iterator<Item = usize>) -> Result<usize> {
+    let too_big = || Error::new(ErrorKind::OutOfMemory, "einsum needs more than 2^64 elements");
+    extents.try_fold(1, usize::checked_mul).ok_or_else(too_big)
+}
+
+/// A vector with room for `len` items, or an error if there is no such room.
+fn collect<T>(len: usize, items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    vec.try_reserve_exact(len).map_err(|_| {
+        Error::new(ErrorKind::OutOfMemory, format!("einsum cannot allocate {len} elements"))
+    })?;
+    vec.extend(items);
+    Ok(vec)
+}
