@@ -37,9 +37,12 @@ pub(super) fn eliminate(network: &Network, heuristic: Heuristic) -> Tree {
 /// The bits by which the result of summing `label` exceeds its largest holder, the latter weighted
 /// by `reward`. A label that the output needs, or that has too many holders as yet, has no score.
 fn growth(forest: &Forest, label: Label, reward: f64) -> Option<f64> {
-    let holders = Some(forest.holders(label)).filter(|holders| holders.len() <= MAX_HOLDERS)?;
-    let holders = || holders.iter().map(|&node| forest.legs(node));
-    let result = holders().cloned().reduce(|so_far, next| forest.network().join(&so_far, &next))?;
-    let largest = holders().map(Legs::elements).fold(1.0, f64::max);
+    let holders = forest.holders(label);
+    if !(2..=MAX_HOLDERS).contains(&holders.len()) {
+        return None;
+    }
+    let holders = holders.iter().map(|&node| forest.legs(node));
+    let result = forest.network().join_all(holders.clone());
+    let largest = holders.map(Legs::elements).fold(1.0, f64::max);
     (!result.contains(label)).then(|| result.elements().log2() - reward * largest.log2())
 }

@@ -98,6 +98,17 @@ impl Network {
         self.open(merge(left, right))
     }
 
+    /// The result of joining any number of disjoint partial results.
+    pub(super) fn join_all<'a>(&self, parts: impl Iterator<Item = &'a Legs>) -> Legs {
+        let mut legs = Vec::new();
+        parts.for_each(|part| legs.extend_from_slice(&part.legs));
+        legs.sort_by_key(|leg| leg.label);
+        self.open(legs.chunk_by(|a, b| a.label == b.label).map(|same| Leg {
+            label: same[0].label,
+            holders: same.iter().map(|leg| leg.holders).sum(),
+        }))
+    }
+
     /// The elements of [`join`](Self::join)'s result, and the multiply-adds that make it.
     pub(super) fn measure(&self, left: &Legs, right: &Legs) -> (f64, f64) {
         let (mut elements, mut multiply_adds) = (1.0, 1.0);

@@ -8,7 +8,7 @@ use tfc_runtime::ErrorKind;
 use super::tree::Expansion;
 use super::{Cost, Legs, Network, Tree};
 
-/// The search takes 3^n steps, which at this size is under a second.
+/// The search tries 3^n / 2 splits, which at this size is some twenty million.
 const MAX_TENSORS: usize = 16;
 
 /// A set of tensors, with one bit for each.

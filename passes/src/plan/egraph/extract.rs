@@ -36,7 +36,12 @@ pub(super) fn cheapest(egraph: &EGraph, cost: Cost) -> Tree {
                 Choice { total, expansion: Expansion::Join([left, right]) }
             }
         };
-        let best = class.iter().map(price).min_by(|a, b| a.total.total_cmp(&b.total));
+        // Of equally cheap steps, the one nearest to left-to-right order wins.
+        let terms = class.iter().sorted_by_key(|term| match *term {
+            Term::Leaf(_) => 0,
+            Term::Join([_, right]) => egraph[right].data.leaves.count(),
+        });
+        let best = terms.map(price).min_by(|a, b| a.total.total_cmp(&b.total));
         choices.insert(class.id, best.expect("a class has a term"));
     }
     Tree::unfold(network, whole, |class| choices[&class].expansion)
