@@ -37,7 +37,7 @@ pub(super) fn cheapest(egraph: &EGraph, cost: Cost) -> Tree {
             }
         };
         // Of equally cheap steps, the one nearest to left-to-right order wins.
-        let terms = class.iter().sorted_by_key(|term| match *term {
+        let terms = class.iter().sorted_by_key(|term| match **term {
             Term::Leaf(_) => 0,
             Term::Join([_, right]) => egraph[right].data.leaves.count(),
         });
