@@ -1,0 +1,179 @@
+//! The contract between generated code and the runtime.
+//!
+//! An image exports the three functions of [`Entries`]. Its code holds no absolute address and
+//! allocates nothing: it finds its data, its buffers and the runtime through a [`Context`].
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+use crate::DType;
+
+/// Raised when a change here would break code that was generated before it. Appending to
+/// [`Context`] or [`Functions`] needs that too, so that an older runtime refuses newer code.
+pub const VERSION: u32 = 1;
+
+/// The alignment of the arena, of scratch memory and of every buffer within them.
+pub const ALIGNMENT: usize = 64;
+
+/// Everything that one call can reach.
+#[repr(C)]
+pub struct Context {
+    /// The runtime's function table.
+    pub functions: *const Functions,
+    /// The start of the image, which is also the start of its constant data.
+    pub image: *const u8,
+    /// The extent of each dynamic axis of the inputs, in order.
+    pub sizes: *const i64,
+    /// The first element of each input, then of each constant, then of each result.
+    pub buffers: *const *mut u8,
+    /// Memory for intermediates, of the size that `shapes` reported.
+    pub arena: *mut u8,
+    /// `threads` runs of `scratch_bytes`, one for each thread.
+    pub scratch: *mut u8,
+    /// The scratch memory of one thread.
+    pub scratch_bytes: usize,
+    /// The most threads that a launch may use.
+    pub threads: usize,
+}
+
+/// What generated code may call.
+#[repr(C)]
+pub struct Functions {
+    /// Runs every task of a launch and returns when all are done.
+    pub launch: unsafe extern "C" fn(*const Context, *const Launch),
+    /// The register tiles of the image's instruction set, at [`tile_index`].
+    pub tiles: [Option<Tile>; TILE_DTYPES.len() * MAX_TILE_VECTORS * MAX_TILE_ROWS],
+    /// The sine, for arguments too large for the generated approximation.
+    pub sin: extern "C" fn(f64) -> f64,
+    /// The cosine, likewise.
+    pub cos: extern "C" fn(f64) -> f64,
+}
+
+/// One run of a kernel. The addresses of its operands follow it in memory.
+#[repr(C)]
+pub struct Launch {
+    /// The code.
+    pub kernel: Kernel,
+    /// The number of tasks. They write disjoint memory, so they may run in any order.
+    pub tasks: usize,
+    /// The fewest tasks that are worth handing to another thread.
+    pub grain: usize,
+}
+
+/// Runs the tasks `first..end` of a kernel.
+pub type Kernel = unsafe extern "C" fn(
+    context: *const Context,
+    operands: *const *mut u8,
+    first: usize,
+    end: usize,
+    scratch: *mut u8,
+);
+
+/// Where in an image its exported functions start.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Entries {
+    /// A [`Shapes`] function.
+    pub shapes: usize,
+    /// A [`Prepare`] function.
+    pub prepare: usize,
+    /// A [`Run`] function.
+    pub run: usize,
+}
+
+/// Checks the guards, reading only the context's `sizes`. It fills a [`Report`], writes the extent
+/// of each dynamic axis of the results to `extents`, and returns a status.
+pub type Shapes =
+    unsafe extern "C" fn(context: *const Context, report: *mut Report, extents: *mut i64) -> i64;
+
+/// Does the work that is the same for every slice.
+pub type Prepare = unsafe extern "C" fn(context: *const Context);
+
+/// Computes the slices `first..end` of the results.
+pub type Run = unsafe extern "C" fn(context: *const Context, first: i64, end: i64);
+
+/// The status of a call that may go ahead. A positive status is one more than the index of the
+/// guard that failed.
+pub const STATUS_OK: i64 = 0;
+
+/// The status of a call for which some size does not fit in 64 bits.
+pub const STATUS_OVERFLOW: i64 = -1;
+
+/// What [`Shapes`] found.
+#[derive(Default)]
+#[repr(C)]
+pub struct Report {
+    /// The size of the arena.
+    pub arena_bytes: i64,
+    /// The number of slices.
+    pub slices: i64,
+    /// The left side of the guard that failed.
+    pub lhs: i64,
+    /// Its right side.
+    pub rhs: i64,
+}
+
+/// Fills the values of a guard's two sides into its message.
+pub fn guard_message(template: &str, lhs: impl Display, rhs: impl Display) -> String {
+    template.replace("{lhs}", &lhs.to_string()).replace("{rhs}", &rhs.to_string())
+}
+
+/// A register tile: `c[i, j] (+)= sum over k of a[i, k] * b[k, j]`, for a fixed number of rows `i`
+/// and of vectors along `j`.
+pub type Tile = unsafe extern "C" fn(*const TileArgs);
+
+/// The operands of a [`Tile`]. Rows and depth go through tables of byte offsets, so each may stand
+/// for several axes of a tensor; columns are adjacent in memory.
+#[repr(C)]
+pub struct TileArgs {
+    /// `a[i, k]` is at `a + a_rows[i] + a_depth[k]`.
+    pub a: *const u8,
+    /// One offset for each row.
+    pub a_rows: *const isize,
+    /// `depth` offsets.
+    pub a_depth: *const isize,
+    /// `b[k, 0]` is at `b + b_depth[k]`.
+    pub b: *const u8,
+    /// `depth` offsets.
+    pub b_depth: *const isize,
+    /// `c[i, 0]` is at `c + c_rows[i]`.
+    pub c: *mut u8,
+    /// One offset for each row.
+    pub c_rows: *const isize,
+    /// The length of the sum.
+    pub depth: usize,
+    /// The number of columns, which reach into the tile's last vector. No others are touched.
+    pub columns: usize,
+    /// Not zero to add to `c`, zero to overwrite it.
+    pub accumulate: usize,
+}
+
+/// The dtypes that have tiles.
+pub const TILE_DTYPES: [DType; 4] = [DType::F32, DType::F64, DType::C64, DType::C128];
+
+/// The most vectors across a tile.
+pub const MAX_TILE_VECTORS: usize = 4;
+
+/// The most rows in a tile; each takes a general register.
+pub const MAX_TILE_ROWS: usize = 8;
+
+/// The most rows in a tile of `vectors` vectors on a machine with this many vector registers. Every
+/// smaller number of rows has a tile too.
+pub const fn max_tile_rows(registers: usize, complex: bool, vectors: usize) -> usize {
+    // One register holds an element of `a`, and one each a vector of `b`; the rest hold sums.
+    let rows = (registers - 1 - vectors) / vectors / if complex { 2 } else { 1 };
+    if rows < MAX_TILE_ROWS { rows } else { MAX_TILE_ROWS }
+}
+
+/// The place of a tile in [`Functions::tiles`], if `dtype` has tiles.
+pub fn tile_index(dtype: DType, vectors: usize, rows: usize) -> Option<usize> {
+    let family = TILE_DTYPES.iter().position(|&tiled| tiled == dtype)?;
+    Some((family * MAX_TILE_VECTORS + vectors - 1) * MAX_TILE_ROWS + rows - 1)
+}
+
+const _: () = {
+    assert!(size_of::<usize>() == 8, "generated code assumes 64-bit addresses");
+    assert!(size_of::<Context>() == 64 && size_of::<Launch>() == 24);
+    assert!(size_of::<Report>() == 32 && size_of::<TileArgs>() == 80);
+    assert!(size_of::<Functions>() == 8 * 131);
+};

@@ -1,0 +1,117 @@
+//! What the host processor offers. This is the only module that asks.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::DType;
+
+/// A level of vector instructions. It selects the register tiles, and bounds what generated code
+/// may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isa {
+    /// Tiles in plain Rust. Generated code needs x86-64-v2, or any processor of another family.
+    Portable,
+    /// x86-64-v3: 16 registers of 256 bits, and fused multiply-add.
+    Avx2,
+    /// x86-64-v4: 32 registers of 512 bits.
+    Avx512,
+    /// AArch64: 32 registers of 128 bits.
+    Neon,
+}
+
+impl Isa {
+    /// Every level, each before those that are better where both are available.
+    pub const ALL: [Self; 4] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Neon];
+
+    /// Whether the host can run code of this level.
+    pub fn is_available(self) -> bool {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Portable => pulp::x86::V2::is_available(),
+            #[cfg(not(target_arch = "x86_64"))]
+            Self::Portable => true,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => pulp::x86::V3::is_available(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => pulp::x86::V4::is_available(),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => pulp::aarch64::Neon::is_available(),
+            _ => false,
+        }
+    }
+
+    /// The elements of `dtype` in one register of a tile.
+    pub fn lanes(self, dtype: DType) -> usize {
+        let bytes = match self {
+            Self::Portable | Self::Neon => 16,
+            Self::Avx2 => 32,
+            Self::Avx512 => 64,
+        };
+        bytes / dtype.size()
+    }
+
+    /// The number of vector registers.
+    pub const fn registers(self) -> usize {
+        match self {
+            Self::Portable | Self::Avx2 => 16,
+            Self::Avx512 | Self::Neon => 32,
+        }
+    }
+
+    /// Whether a multiply-add that rounds once is an instruction.
+    pub const fn has_fma(self) -> bool {
+        !matches!(self, Self::Portable)
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Portable => "portable",
+            Self::Avx2 => "AVX2",
+            Self::Avx512 => "AVX-512",
+            Self::Neon => "NEON",
+        })
+    }
+}
+
+/// The host processor.
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    /// The best level that it has.
+    pub isa: Isa,
+    /// Bytes of level-1 data cache per core.
+    pub l1_bytes: usize,
+    /// Bytes of level-2 cache per core.
+    pub l2_bytes: usize,
+    /// The cores that this process may use.
+    pub cores: usize,
+}
+
+impl Cpu {
+    /// Describes the host. Where the system does not tell its cache sizes, common ones stand in.
+    pub fn host() -> Self {
+        static HOST: OnceLock<Cpu> = OnceLock::new();
+        *HOST.get_or_init(|| Self {
+            isa: Isa::ALL.into_iter().rfind(|isa| isa.is_available()).unwrap_or(Isa::Portable),
+            l1_bytes: data_cache_bytes(1).unwrap_or(32 << 10),
+            l2_bytes: data_cache_bytes(2).unwrap_or(512 << 10),
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+        })
+    }
+}
+
+fn data_cache_bytes(level: usize) -> Option<usize> {
+    (0..4).find_map(|index| {
+        let folder = format!("/sys/devices/system/cpu/cpu0/cache/index{index}");
+        let read = |name| std::fs::read_to_string(format!("{folder}/{name}")).ok();
+        if read("level")?.trim().parse() != Ok(level) || read("type")?.trim() == "Instruction" {
+            return None;
+        }
+        let kib: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
+        (kib > 0).then_some(kib << 10)
+    })
+}

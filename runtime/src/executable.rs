@@ -1,0 +1,245 @@
+//! Calls compiled functions: checks the inputs, provides all memory, and enters the code.
+
+use std::borrow::{Borrow, BorrowMut};
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::abi::{self, Context, Report};
+use crate::artifact::{Artifact, Manifest};
+use crate::cpu::Cpu;
+use crate::loader::{self, Loaded};
+use crate::pool::Block;
+use crate::threads::MAX_THREADS;
+use crate::{Error, ErrorKind, Extent, Port, Result, Signature, Tensor};
+
+/// Extents, on the stack for all but the largest signatures.
+type Extents<T> = SmallVec<[T; 64]>;
+
+/// A compiled function, ready to call from any number of threads. Clones share the code.
+#[derive(Clone)]
+pub struct Executable {
+    code: Arc<Code>,
+    threads: usize,
+}
+
+struct Code {
+    manifest: Manifest,
+    loaded: Loaded,
+    /// Row-major.
+    constants: Vec<Tensor>,
+}
+
+/// The sizes of one call whose guards hold.
+struct Sizes {
+    /// The dynamic extents of the inputs.
+    inputs: Extents<i64>,
+    /// The dynamic extents of the results.
+    results: Extents<i64>,
+    report: Report,
+}
+
+impl Executable {
+    /// Loads a `.tfcx` file. One that is damaged, or is for another machine or a newer runtime, is
+    /// refused before any of its code runs.
+    ///
+    /// # Safety
+    /// An artifact is native code, which every call runs. The file must have been written by tfc,
+    /// and deserves the trust of a shared library.
+    pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // SAFETY: the caller vouches for the file.
+        let loaded = Artifact::read(path).and_then(|artifact| unsafe { Self::new(artifact) });
+        loaded.map_err(|error| error.context(path.display()))
+    }
+
+    /// # Safety
+    /// The image must keep the contract of [`abi`] and stay within the memory that the manifest and
+    /// its own `shapes` function ask for.
+    #[doc(hidden)]
+    pub unsafe fn new(Artifact { manifest, image, constants }: Artifact) -> Result<Self> {
+        let loaded = loader::load(&manifest, &image)?;
+        let constants = constants.iter().map(Tensor::to_contiguous).collect::<Result<_>>()?;
+        let threads = Cpu::host().cores.min(MAX_THREADS);
+        Ok(Self { code: Arc::new(Code { manifest, loaded, constants }), threads })
+    }
+
+    /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let Code { manifest, loaded, constants } = &*self.code;
+        let image = loaded.image.to_vec();
+        Artifact { manifest: manifest.clone(), image, constants: constants.clone() }.write(path.as_ref())
+    }
+
+    /// Limits each call to this many threads, in place of one for each core. The results do not
+    /// depend on it.
+    pub fn with_threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads: threads.get().min(MAX_THREADS), ..self }
+    }
+
+    /// The inputs and results.
+    pub fn signature(&self) -> &Signature {
+        &self.code.manifest.signature
+    }
+
+    /// Runs the function. An input whose strides are not the declared ones is copied first.
+    pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+        let sizes = self.sizes(inputs)?;
+        let outputs = self.result_shapes(&sizes).map(|(port, shape)| allocate(port, &shape));
+        let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
+        self.run(&sizes, inputs, &mut outputs, Vec::new())?;
+        Ok(outputs)
+    }
+
+    /// Runs the function, writing the results over `outputs`. An output that has another type or
+    /// layout, or shares its memory with another tensor, is replaced by a new one; otherwise a
+    /// repeated call allocates nothing. On failure the outputs stay as they were.
+    pub fn call_into(
+        &self,
+        inputs: &[impl Borrow<Tensor>],
+        outputs: &mut [impl BorrowMut<Tensor>],
+    ) -> Result<()> {
+        let sizes = self.sizes(inputs)?;
+        check_count("outputs", self.signature().outputs(), outputs.len())?;
+        let mut replacements = Vec::new();
+        for (index, (port, shape)) in self.result_shapes(&sizes).enumerate() {
+            let output: &mut Tensor = outputs[index].borrow_mut();
+            let fits = output.dtype() == port.dtype() && output.shape() == &shape[..];
+            if !fits || output.as_mut_ptr().is_none() {
+                replacements.push((index, allocate(port, &shape)?));
+            }
+        }
+        self.run(&sizes, inputs, outputs, replacements)
+    }
+
+    /// Checks the inputs and the guards.
+    fn sizes(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Sizes> {
+        let signature = self.signature();
+        check_count("inputs", signature.inputs(), inputs.len())?;
+        let results = smallvec![0; signature.outputs().iter().map(Port::dynamic_axes).sum()];
+        let mut sizes = Sizes { inputs: Extents::new(), results, report: Report::default() };
+        for (port, input) in signature.inputs().iter().zip(inputs) {
+            port.check(input.borrow(), &mut sizes.inputs)?;
+        }
+        let context = self.context(&sizes.inputs);
+        // SAFETY: `self` keeps the code mapped. It reads one size for each dynamic axis of the
+        // inputs, and writes one for each of the results'.
+        let status = unsafe {
+            (self.code.loaded.shapes)(&context, &mut sizes.report, sizes.results.as_mut_ptr())
+        };
+        match status {
+            abi::STATUS_OK => Ok(sizes),
+            abi::STATUS_OVERFLOW => Err(Error::new(
+                ErrorKind::OutOfMemory,
+                "these inputs are too big: a size computed from theirs overflows 64 bits",
+            )),
+            failed => {
+                let template = &self.code.manifest.guards[failed as usize - 1];
+                let Report { lhs, rhs, .. } = sizes.report;
+                Err(Error::new(ErrorKind::Guard, abi::guard_message(template, lhs, rhs)))
+            }
+        }
+    }
+
+    fn result_shapes(&self, sizes: &Sizes) -> impl Iterator<Item = (&Port, Extents<usize>)> {
+        let mut dynamic = sizes.results.iter();
+        self.signature().outputs().iter().map(move |port| {
+            let extents = port.shape().iter().filter_map(|extent| match extent {
+                Extent::Fixed(extent) => Some(*extent),
+                Extent::Dynamic(_) => dynamic.next().map(|&extent| extent as usize),
+            });
+            (port, extents.collect())
+        })
+    }
+
+    /// A context with no memory yet.
+    fn context(&self, sizes: &[i64]) -> Context {
+        Context {
+            functions: &self.code.loaded.functions,
+            image: self.code.loaded.image.as_ptr(),
+            sizes: sizes.as_ptr(),
+            buffers: null(),
+            arena: null_mut(),
+            scratch: null_mut(),
+            scratch_bytes: self.code.manifest.scratch_bytes,
+            threads: self.threads,
+        }
+    }
+
+    /// Once nothing more can fail, puts `replacements` among the `outputs`, which must then all be
+    /// writable and of the results' types, and runs the code.
+    fn run(
+        &self,
+        sizes: &Sizes,
+        inputs: &[impl Borrow<Tensor>],
+        outputs: &mut [impl BorrowMut<Tensor>],
+        replacements: Vec<(usize, Tensor)>,
+    ) -> Result<()> {
+        let Code { manifest, loaded, constants } = &*self.code;
+        // One block holds the arena, the scratch memory and the table of buffers.
+        let scratch_start = (sizes.report.arena_bytes as usize).next_multiple_of(abi::ALIGNMENT);
+        let table_start = scratch_start + self.threads * manifest.scratch_bytes;
+        let buffers = inputs.len() + constants.len() + outputs.len();
+        let mut block = Block::new(table_start + buffers * size_of::<usize>())
+            .map_err(|error| error.context("the intermediate results"))?;
+        let (memory, table) = block.bytes_mut().split_at_mut(table_start);
+        let mut slots = table.chunks_exact_mut(size_of::<usize>());
+        let mut bind = |address: *const u8| {
+            let slot = slots.next().expect("the table has a slot for each buffer");
+            slot.copy_from_slice(&address.expose_provenance().to_ne_bytes());
+        };
+
+        let mut copies = Vec::new();
+        for (port, input) in manifest.signature.inputs().iter().zip(inputs) {
+            let copy = port.relayout(input.borrow())?;
+            bind(copy.as_ref().unwrap_or(input.borrow()).as_ptr());
+            copies.extend(copy);
+        }
+        constants.iter().for_each(|constant| bind(constant.as_ptr()));
+        for (index, replacement) in replacements {
+            *outputs[index].borrow_mut() = replacement;
+        }
+        for output in outputs {
+            bind(output.borrow_mut().as_mut_ptr().expect("outputs are contiguous and unshared"));
+        }
+
+        let (arena, scratch) = memory.split_at_mut(scratch_start);
+        let context = Context {
+            buffers: table.as_ptr().cast(),
+            arena: arena.as_mut_ptr(),
+            scratch: scratch.as_mut_ptr(),
+            ..self.context(&sizes.inputs)
+        };
+        // SAFETY: the guards hold for these sizes. Each buffer has the type and layout that the code
+        // was compiled for and outlives the call, and no other tensor shares an output's memory.
+        // The arena and the scratch memory are as large as the code asked.
+        unsafe {
+            (loaded.prepare)(&context);
+            (loaded.run)(&context, 0, sizes.report.slices);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executable").field("signature", self.signature()).finish_non_exhaustive()
+    }
+}
+
+fn allocate(port: &Port, shape: &[usize]) -> Result<Tensor> {
+    Tensor::uninit(port.dtype(), shape)
+        .map_err(|error| error.context(format!("result {}, {}{shape:?}", port.name(), port.dtype())))
+}
+
+fn check_count(what: &str, ports: &[Port], given: usize) -> Result<()> {
+    if given == ports.len() {
+        return Ok(());
+    }
+    let why = format!("the number of {what} is {given}, but the function has {}", ports.len());
+    Err(Error::new(ErrorKind::Shape, why))
+}

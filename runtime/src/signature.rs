@@ -1,0 +1,151 @@
+//! What a compiled function takes and returns, and the check of a call's inputs against that.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DType, Error, ErrorKind, Result, Tensor};
+
+/// The extent of an axis of an input or a result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Extent {
+    /// The same in every call.
+    Fixed(usize),
+    /// Set by each call; the text is the size as the program has it, such as `2 * n`.
+    Dynamic(String),
+}
+
+impl fmt::Display for Extent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(extent) => extent.fmt(f),
+            Self::Dynamic(text) => text.fmt(f),
+        }
+    }
+}
+
+/// One input or result. It prints as its type, such as `f64[n, 3]`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    name: String,
+    dtype: DType,
+    shape: Vec<Extent>,
+    strides: Option<Vec<isize>>,
+}
+
+impl Port {
+    #[doc(hidden)]
+    pub fn new(name: String, dtype: DType, shape: Vec<Extent>, strides: Option<Vec<isize>>) -> Self {
+        Self { name, dtype, shape, strides }
+    }
+
+    /// The name of a parameter, or the position of a result.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[Extent] {
+        &self.shape
+    }
+
+    /// The strides in elements that the code reads with, unless it reads row-major.
+    pub fn strides(&self) -> Option<&[isize]> {
+        self.strides.as_deref()
+    }
+
+    /// The number of [`Extent::Dynamic`] axes.
+    pub(crate) fn dynamic_axes(&self) -> usize {
+        self.shape.iter().filter(|extent| matches!(extent, Extent::Dynamic(_))).count()
+    }
+
+    /// Checks the dtype, the rank and the fixed extents of `input`, and gives its other extents.
+    pub(crate) fn check(&self, input: &Tensor, sizes: &mut impl Extend<i64>) -> Result<()> {
+        let refuse = |kind, why: String| {
+            let (name, dtype, shape) = (&self.name, input.dtype(), input.shape());
+            Err(Error::new(kind, format!("input {name} must be {self}, but is {dtype}{shape:?}{why}")))
+        };
+        if input.dtype() != self.dtype {
+            return refuse(ErrorKind::Type, String::new());
+        }
+        if input.rank() != self.shape.len() {
+            return refuse(ErrorKind::Shape, String::new());
+        }
+        for (axis, (extent, &actual)) in self.shape.iter().zip(input.shape()).enumerate() {
+            match *extent {
+                Extent::Fixed(fixed) if fixed == actual => {}
+                Extent::Fixed(fixed) => {
+                    return refuse(ErrorKind::Shape, format!(": axis {axis} is {actual}, not {fixed}"));
+                }
+                Extent::Dynamic(_) => match i64::try_from(actual) {
+                    Ok(size) => sizes.extend([size]),
+                    Err(_) => return refuse(ErrorKind::Shape, format!(": axis {axis} is too long")),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// A copy of a checked `input` in the declared layout, unless it has that layout already.
+    pub(crate) fn relayout(&self, input: &Tensor) -> Result<Option<Tensor>> {
+        let Some(strides) = &self.strides else {
+            return (!input.is_contiguous()).then(|| input.to_contiguous()).transpose();
+        };
+        let agrees = |tensor: &Tensor| {
+            let mut axes = tensor.shape().iter().zip(tensor.strides().iter().zip(strides));
+            tensor.is_empty() || axes.all(|(&extent, (given, wanted))| extent == 1 || given == wanted)
+        };
+        if agrees(input) {
+            return Ok(None);
+        }
+        let mut order: Vec<usize> = (0..strides.len()).collect();
+        order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
+        let mut back = order.clone();
+        back.sort_by_key(|&place| order[place]);
+        let copy = input.permute(&order)?.to_contiguous()?.permute(&back)?;
+        if !agrees(&copy) {
+            let (name, given) = (&self.name, input.strides());
+            let why = format!("input {name} must have strides {strides:?}, but has {given:?}");
+            return Err(Error::new(ErrorKind::Shape, why));
+        }
+        Ok(Some(copy))
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shape: Vec<String> = self.shape.iter().map(Extent::to_string).collect();
+        write!(f, "{}[{}]", self.dtype, shape.join(", "))
+    }
+}
+
+/// The inputs and results of a compiled function.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+}
+
+impl Signature {
+    #[doc(hidden)]
+    pub fn new(inputs: Vec<Port>, outputs: Vec<Port>) -> Self {
+        Self { inputs, outputs }
+    }
+
+    /// The inputs, in the order that a call gives them.
+    pub fn inputs(&self) -> &[Port] {
+        &self.inputs
+    }
+
+    /// The results, which are always row-major.
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+}
