@@ -1,0 +1,144 @@
+//! Tensor networks in cotengra's JSON format.
+//!
+//! A [`Network`] has been checked: every label has a size, and its path is complete. A label that
+//! is an integer is the same as the string of its digits, since JSON keys can only be strings.
+
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use tfc_ir::einsum::number_path;
+use tfc_ir::{Diagnostic, EinsumSpec, Function, Order};
+use tfc_runtime::{DType, ErrorKind};
+
+use crate::Spec;
+use crate::contraction::{self, operand_name};
+
+/// The keys that are read. Any others are ignored.
+#[derive(Deserialize)]
+#[serde(expecting = "a network: an object with `inputs`, `output` and `size_dict`")]
+struct File {
+    inputs: Vec<Json>,
+    output: Json,
+    size_dict: BTreeMap<String, Json>,
+    dtype: Option<DType>,
+    path: Option<Vec<Vec<usize>>>,
+    sliced: Option<Json>,
+}
+
+/// An einsum with the size of every label.
+#[derive(Clone, Debug)]
+pub struct Network {
+    spec: EinsumSpec,
+    order: Order,
+    shapes: Vec<Vec<usize>>,
+    dtype: Option<DType>,
+}
+
+impl Network {
+    /// Reads and checks a network. Its `sliced` labels must exist, and do not change the result.
+    pub fn parse(json: &str) -> Result<Self, Diagnostic> {
+        let file: File = serde_json::from_str(json.strip_prefix('\u{feff}').unwrap_or(json))
+            .map_err(|error| malformed(error.to_string()))?;
+        let mut inputs = Vec::new();
+        let mut shapes = Vec::new();
+        for (position, term) in file.inputs.iter().enumerate() {
+            let operand = operand_name(position);
+            let term = labels(term, &operand)?;
+            shapes.push(term.iter().map(|label| file.size(label, &operand)).try_collect()?);
+            inputs.push(term);
+        }
+        let spec = EinsumSpec::new(&inputs, &labels(&file.output, "`output`")?)?;
+        if let Some(sliced) = &file.sliced {
+            check_sliced(&labels(sliced, "`sliced`")?, &inputs)?;
+        }
+        let order = match file.path {
+            Some(path) => number_path(&path, inputs.len()).map(|_| Order::Path(path))?,
+            None => Order::Auto,
+        };
+        Ok(Self { spec, order, shapes, dtype: file.dtype })
+    }
+
+    /// The function over row-major operands of the network's dtype, or of `f64` if it has none.
+    pub fn function(&self) -> Result<Function, Diagnostic> {
+        let dtype = self.dtype.unwrap_or(DType::F64);
+        let operands = self.shapes.iter().map(|shape| Spec::new(dtype, &shape[..]));
+        self.function_for(&operands.collect_vec())
+    }
+
+    /// The function over these operands, which must fit the sizes, and the dtype if there is one.
+    pub fn function_for(&self, operands: &[Spec]) -> Result<Function, Diagnostic> {
+        if operands.len() != self.shapes.len() {
+            let (needed, given) = (self.shapes.len(), operands.len());
+            let message = format!("the network has {needed} operands, but is given {given}");
+            return Err(Diagnostic::shape(message));
+        }
+        for (position, operand) in operands.iter().enumerate() {
+            self.check_operand(position, operand)?;
+        }
+        contraction::build(self.spec.clone(), self.order.clone(), operands)
+    }
+
+    fn check_operand(&self, position: usize, operand: &Spec) -> Result<(), Diagnostic> {
+        let (name, sizes) = (operand_name(position), &self.shapes[position]);
+        let labels = self.spec.inputs()[position].iter().map(|&label| self.spec.name(label));
+        if let Some(dtype) = self.dtype.filter(|&dtype| dtype != operand.dtype()) {
+            let message = format!("the network's dtype is {dtype}, but {name} is {operand}");
+            return Err(Diagnostic::new(ErrorKind::Type, message));
+        }
+        if operand.shape().len() != sizes.len() {
+            let labels = labels.format(", ");
+            let message = format!("{name} has the labels [{labels}], but it is {operand}");
+            return Err(Diagnostic::shape(message));
+        }
+        for (axis, (label, &size, extent)) in
+            itertools::izip!(labels, sizes, operand.shape()).enumerate()
+        {
+            if extent.as_usize() != Some(size) {
+                return Err(Diagnostic::shape(format!(
+                    "label {label} has size {size}, but axis {axis} of {name} is {extent}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl File {
+    fn size(&self, label: &str, operand: &str) -> Result<usize, Diagnostic> {
+        let refuse = |why: &str| malformed(format!("label {label} of {operand} {why}"));
+        let size = self.size_dict.get(label).ok_or_else(|| refuse("is not in `size_dict`"))?;
+        let whole = size.as_i64().and_then(|size| usize::try_from(size).ok());
+        whole.ok_or_else(|| refuse(&format!("has size {size}, which is not from 0 to 2^63 - 1")))
+    }
+}
+
+/// The labels of `owner`: a list of strings and integers, or a string with a label per character.
+fn labels(term: &Json, owner: &str) -> Result<Vec<String>, Diagnostic> {
+    let label = |label: &Json| match label {
+        Json::String(name) => Ok(name.clone()),
+        Json::Number(number) if !number.is_f64() => Ok(number.to_string()),
+        _ => Err(malformed(format!("label {label} of {owner} is not a string or an integer"))),
+    };
+    match term {
+        Json::Array(labels) => labels.iter().map(label).collect(),
+        Json::String(letters) => Ok(letters.chars().map(String::from).collect()),
+        _ => Err(malformed(format!("{owner} must be a list of labels, but is {term}"))),
+    }
+}
+
+fn check_sliced(sliced: &[String], inputs: &[Vec<String>]) -> Result<(), Diagnostic> {
+    let known: HashSet<&String> = inputs.iter().flatten().collect();
+    if let Some(label) = sliced.iter().find(|label| !known.contains(label)) {
+        return Err(malformed(format!("sliced label {label} is in no operand")));
+    }
+    match sliced.iter().duplicates().next() {
+        Some(label) => Err(malformed(format!("sliced label {label} is listed twice"))),
+        None => Ok(()),
+    }
+}
+
+fn malformed(message: String) -> Diagnostic {
+    Diagnostic::new(ErrorKind::Format, message)
+}

@@ -1,0 +1,111 @@
+//! Runs a Rust closure on symbolic values and records what it does.
+//!
+//! Each thread has a stack of traces, and ops go to the innermost. The first error poisons a trace:
+//! later ops record nothing, and [`trace`] returns that error. No user code runs while the stack is
+//! borrowed.
+
+mod operand;
+mod params;
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tfc_ir::{Builder, Diagnostic, Function, Span};
+use tfc_runtime::ErrorKind;
+
+pub(crate) use self::operand::{Node, Operand};
+use self::params::Captures;
+pub use self::params::{Input, parameter_name};
+use crate::arguments::Params;
+use crate::{Binding, Tree, Value};
+
+thread_local! {
+    static STACK: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Tells a trace from all others, on any thread, past or present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TraceId(u64);
+
+/// A function being recorded.
+pub(crate) struct Trace {
+    id: TraceId,
+    pub builder: Builder,
+    captures: Captures,
+    error: Option<Diagnostic>,
+}
+
+/// A finished trace.
+pub struct Traced<Out> {
+    /// Its parameters are the inputs, and then one for each of `bindings`.
+    pub function: Function,
+    /// The tensors that the closure captured.
+    pub bindings: Vec<Binding>,
+    /// What the closure returned. Its leaves, in order, are the function's results.
+    pub outputs: Out,
+}
+
+/// Records `body`, which receives a parameter for each of the named `inputs`. An error in what it
+/// returns points at `origin`.
+///
+/// A panic in `body` passes through, unless the trace was poisoned by then: code that goes on with
+/// the stand-ins that follow an error may well panic, and the error is the cause.
+pub fn trace<Out: Tree<Leaf = Value>>(
+    origin: &Location,
+    inputs: &[(&str, &Input)],
+    body: impl FnOnce(&mut Params) -> Out,
+) -> Result<Traced<Out>, Diagnostic> {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+    let id = TraceId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+    let builder = Builder::new("main");
+    let mut trace = Trace { id, builder, captures: Captures::default(), error: None };
+    let mut params = trace.declare(inputs)?;
+
+    STACK.with_borrow_mut(|stack| stack.push(trace));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| body(&mut params)));
+    let mut trace = STACK.with_borrow_mut(Vec::pop).expect("traces end in the reverse order");
+    if let Some(error) = trace.error.take() {
+        return Err(error);
+    }
+    let outputs = outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
+
+    let span = Some(Span::new(origin.file(), origin.line(), origin.column()));
+    trace.builder.set_span(span);
+    let results = outputs.leaves().into_iter().map(|(_, &value)| Ok(trace.node(value)?.value));
+    let results = results.collect::<Result<_, Diagnostic>>().map_err(|error| error.at(span))?;
+    let function = trace.builder.finish(results)?;
+    Ok(Traced { function, bindings: trace.captures.into_bindings(), outputs })
+}
+
+/// Runs `step` on this thread's innermost trace, with the caller's line as its source position.
+/// `None` if there is no trace, if it is poisoned, or if `step` fails, which poisons it.
+#[track_caller]
+pub(crate) fn with<T>(step: impl FnOnce(&mut Trace) -> Result<T, Diagnostic>) -> Option<T> {
+    let span = Some(Span::caller());
+    STACK.with_borrow_mut(|stack| {
+        let trace = stack.last_mut().filter(|trace| trace.error.is_none())?;
+        trace.builder.set_span(span);
+        step(trace).map_err(|error| trace.error = Some(error.at(span))).ok()
+    })
+}
+
+/// Records an op, and gives its result or else a value that is invalid wherever it is used.
+#[track_caller]
+pub(crate) fn record(op: impl FnOnce(&mut Trace) -> Result<Node, Diagnostic>) -> Value {
+    match with(|trace| Ok(Value::traced(trace.id, op(trace)?))) {
+        Some(value) => value,
+        None => Value::invalid(),
+    }
+}
+
+/// Poisons the innermost trace because shapes do not fit.
+#[track_caller]
+pub(crate) fn refuse(message: String) {
+    with::<()>(|_| Err(Diagnostic::new(ErrorKind::Shape, message)));
+}
+
+/// Whether this thread is tracing.
+pub(crate) fn is_active() -> bool {
+    STACK.with_borrow(|stack| !stack.is_empty())
+}

@@ -1,0 +1,157 @@
+//! [`Value`], the symbolic tensor that traced code computes with: its making and its properties.
+//! The submodules hold its ops, each of which is `#[track_caller]` so that errors and the IR point
+//! at the user's line.
+
+mod axes;
+mod contract;
+mod elementwise;
+mod operators;
+mod reduce;
+mod shape;
+
+use std::fmt;
+use std::panic::Location;
+
+use tfc_ir::{Dim, Literal, Op};
+use tfc_runtime::{DType, Scalar, Tensor};
+
+pub use self::axes::Axes;
+pub use self::contract::{Einsum, einsum};
+use crate::promote::{self, Strength};
+use crate::trace::{self, Node, TraceId};
+use crate::{Binding, IntoShape};
+
+/// A tensor inside a traced function: a handle that has a dtype and a shape, but no elements.
+///
+/// Ops broadcast and promote as NumPy's do, and a negative axis counts from the end. No op returns
+/// a `Result`: the first error poisons the trace, and comes back from the call with the line that
+/// caused it. From then on the properties of all values are arbitrary. Using a value outside the
+/// closure that made it is an error of the trace that uses it.
+///
+/// Where an op takes `impl Into<Value>`, it takes a Rust number, a [`Dim`], a `&`[`Tensor`] or a
+/// `&`[`Binding`] as well. Numbers and sizes are *weak*: `x * 0.5` keeps the dtype of a float `x`.
+#[derive(Clone, Copy)]
+pub struct Value(pub(crate) Repr);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Repr {
+    /// A Rust number, which belongs to no trace.
+    Literal(Scalar),
+    Traced(TraceId, Node),
+    /// The result of an op, at this place, that was not recorded.
+    Invalid(&'static Location<'static>),
+}
+
+impl Value {
+    /// A tensor that becomes part of the program, where the compiler can fold it. Prefer capturing
+    /// `&tensor` for anything large.
+    #[track_caller]
+    pub fn constant(tensor: &Tensor) -> Self {
+        let op = Op::Constant(Literal(tensor.clone()));
+        trace::record(|trace| trace.builder.push(op, &[]).map(Node::strong))
+    }
+
+    /// An `i64` tensor in which each element is its own index along `axis`.
+    #[track_caller]
+    pub fn iota(shape: impl IntoShape, axis: isize) -> Self {
+        let shape = shape.into_shape();
+        trace::record(|trace| {
+            let axis = axes::resolve("iota", axis, shape.len())?;
+            trace.builder.push(Op::Iota { shape, axis }, &[]).map(Node::strong)
+        })
+    }
+
+    /// The type of the elements. For a weak value it is the widest of its kind.
+    #[track_caller]
+    pub fn dtype(self) -> DType {
+        trace::with(|trace| Ok(trace.dtype(self)?.0)).unwrap_or(DType::F64)
+    }
+
+    /// The extent of each axis.
+    #[track_caller]
+    pub fn shape(self) -> Vec<Dim> {
+        trace::with(|trace| trace.shape(self)).unwrap_or_default()
+    }
+
+    /// The number of axes.
+    #[track_caller]
+    pub fn rank(self) -> usize {
+        self.shape().len()
+    }
+
+    /// The extent of `axis`, which is symbolic if the axis is dynamic.
+    #[track_caller]
+    pub fn dim(self, axis: isize) -> Dim {
+        let extent = trace::with(|trace| {
+            let shape = trace.shape(self)?;
+            Ok(shape[axes::resolve("dim", axis, shape.len())?])
+        });
+        extent.unwrap_or(Dim::ONE)
+    }
+
+    pub(crate) fn traced(trace: TraceId, node: Node) -> Self {
+        Self(Repr::Traced(trace, node))
+    }
+
+    #[track_caller]
+    pub(crate) fn invalid() -> Self {
+        Self(Repr::Invalid(Location::caller()))
+    }
+}
+
+macro_rules! literal {
+    ($number:ty) => {
+        impl From<$number> for Value {
+            fn from(number: $number) -> Self {
+                Self(Repr::Literal(promote::weak(number)))
+            }
+        }
+    };
+}
+promote::for_numbers!(literal);
+
+impl From<usize> for Value {
+    fn from(number: usize) -> Self {
+        Self::from(number as u64)
+    }
+}
+
+/// The size as a weak integer.
+impl From<Dim> for Value {
+    #[track_caller]
+    fn from(size: Dim) -> Self {
+        if let Some(constant) = size.as_constant() {
+            return constant.into();
+        }
+        trace::record(|trace| {
+            Ok(Node { value: trace.builder.push(Op::Size(size), &[])?, strength: Strength::Weak })
+        })
+    }
+}
+
+/// Captures the tensor, without a copy, as a parameter that each call passes by itself.
+impl From<&Tensor> for Value {
+    #[track_caller]
+    fn from(tensor: &Tensor) -> Self {
+        trace::record(|trace| trace.capture(tensor))
+    }
+}
+
+/// Captures the binding: each call reads the tensor that it holds by then.
+impl From<&Binding> for Value {
+    #[track_caller]
+    fn from(binding: &Binding) -> Self {
+        trace::record(|trace| trace.bind(binding))
+    }
+}
+
+/// Shows the type of a value of the current trace. Printing never poisons the trace.
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ty = trace::with(|trace| Ok(trace.dtype(*self).ok().zip(trace.shape(*self).ok())));
+        match ty.flatten() {
+            Some(((dtype, _), shape)) => write!(f, "Value({dtype}{shape:?})"),
+            None => f.write_str("Value(outside its trace)"),
+        }
+    }
+}
