@@ -1,0 +1,59 @@
+//! Recognises kernels that are batched matrix products.
+
+use tfc_runtime::DType;
+
+use super::{Axis, Kernel, Operand, Term};
+use crate::{Combiner, Dim};
+
+/// A kernel seen as `c[batch, row, column] = sum over depth of a[batch, row, depth] *
+/// b[batch, depth, column]`, in which each of the four stands for any number of axes.
+#[derive(Clone, Debug)]
+pub struct Contraction {
+    /// The dtype of the sums.
+    pub dtype: DType,
+    /// The operand that a register tile reads an element at a time.
+    pub a: Operand,
+    /// The operand that it reads a vector at a time.
+    pub b: Operand,
+    /// The output's axes that both operands have.
+    pub batch: Vec<Axis>,
+    /// The output's axes that `b` lacks.
+    pub rows: Vec<Axis>,
+    /// The output's axes that only `b` has.
+    pub columns: Vec<Axis>,
+    /// The summed axes.
+    pub depth: Vec<Axis>,
+}
+
+impl Contraction {
+    /// Both ways to see `kernel` as a product, if it sums the products of two stored operands.
+    pub fn orientations(kernel: &Kernel) -> Option<[Self; 2]> {
+        let reduction = kernel.reduction().filter(|r| r.combiner == Combiner::Sum)?;
+        let &[left, right] = reduction.factors else { return None };
+        let (&Term::Load(left), &Term::Load(right)) =
+            (&kernel.nodes[left].term, &kernel.nodes[right].term)
+        else {
+            return None;
+        };
+        Some([(left, right), (right, left)].map(|(a, b)| {
+            let (in_b, rows): (Vec<_>, _) =
+                kernel.parallel.iter().cloned().partition(|axis| axis.moves(b));
+            let (batch, columns) = in_b.into_iter().partition(|axis| axis.moves(a));
+            Self { dtype: reduction.dtype, a, b, batch, rows, columns, depth: kernel.reduced.clone() }
+        }))
+    }
+}
+
+/// The positions in `axes`, innermost first, of those along which the elements of all `operands`,
+/// of `size` bytes each, lie side by side.
+pub fn contiguous_run(axes: &[Axis], operands: &[Operand], size: usize) -> Vec<usize> {
+    let (mut run, mut next) = (Vec::new(), Dim::from(size));
+    while let Some(found) = (0..axes.len()).find(|position| {
+        let strides = &axes[*position].strides;
+        !run.contains(position) && operands.iter().all(|&operand| strides[operand] == next)
+    }) {
+        next = next * axes[found].extent;
+        run.push(found);
+    }
+    run
+}
