@@ -179,8 +179,10 @@ fn tiled_cycles(
         SCATTERED_CYCLES
     };
     let staging = if staged { SCATTERED_CYCLES * rows * columns + TILE_CALL_CYCLES } else { 0.0 };
-    let per_batch = per_run * columns / run + packing * columns * depth + staging + TILE_CALL_CYCLES;
-    let waste = [Operand::OUTPUT, a, b].map(|operand| shared_lines(kernel, product, operand, target));
+    let per_batch =
+        per_run * columns / run + packing * columns * depth + staging + TILE_CALL_CYCLES;
+    let waste =
+        [Operand::OUTPUT, a, b].map(|operand| shared_lines(kernel, product, operand, target));
     Some((tile, LAUNCH_CYCLES + batch * per_batch + waste.iter().sum::<f64>()))
 }
 

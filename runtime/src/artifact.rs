@@ -84,7 +84,8 @@ impl Artifact {
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|error| Error::new(ErrorKind::Io, error.to_string()));
+        let bytes =
+            std::fs::read(path).map_err(|error| Error::new(ErrorKind::Io, error.to_string()));
         Self::parse(&bytes?)
     }
 
@@ -106,13 +107,16 @@ impl Artifact {
         let mut section = || -> Result<&[u8]> {
             let (length, after) = rest.split_first_chunk().ok_or_else(damaged)?;
             let section;
-            (section, rest) = after.split_at_checked(usize::from_le_bytes(*length)).ok_or_else(damaged)?;
+            (section, rest) =
+                after.split_at_checked(usize::from_le_bytes(*length)).ok_or_else(damaged)?;
             Ok(section)
         };
-        let header: Header = serde_json::from_slice(section()?)
-            .map_err(|error| refuse(&format!("the artifact's manifest is not understood: {error}")))?;
+        let header: Header = serde_json::from_slice(section()?).map_err(|error| {
+            refuse(&format!("the artifact's manifest is not understood: {error}"))
+        })?;
         let image = section()?.to_vec();
-        let constant = |(dtype, shape): &(DType, Vec<usize>)| Tensor::from_bytes(*dtype, shape, section()?);
+        let constant =
+            |(dtype, shape): &(DType, Vec<usize>)| Tensor::from_bytes(*dtype, shape, section()?);
         let constants = header.constants.iter().map(constant).collect::<Result<_>>()?;
         Ok(Self { manifest: header.manifest, image, constants })
     }

@@ -72,7 +72,8 @@ impl Executable {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let Code { manifest, loaded, constants } = &*self.code;
         let image = loaded.image.to_vec();
-        Artifact { manifest: manifest.clone(), image, constants: constants.clone() }.write(path.as_ref())
+        Artifact { manifest: manifest.clone(), image, constants: constants.clone() }
+            .write(path.as_ref())
     }
 
     /// Limits each call to this many threads, in place of one for each core. The results do not
@@ -232,8 +233,9 @@ impl fmt::Debug for Executable {
 }
 
 fn allocate(port: &Port, shape: &[usize]) -> Result<Tensor> {
-    Tensor::uninit(port.dtype(), shape)
-        .map_err(|error| error.context(format!("result {}, {}{shape:?}", port.name(), port.dtype())))
+    Tensor::uninit(port.dtype(), shape).map_err(|error| {
+        error.context(format!("result {}, {}{shape:?}", port.name(), port.dtype()))
+    })
 }
 
 fn check_count(what: &str, ports: &[Port], given: usize) -> Result<()> {

@@ -10,25 +10,25 @@ pub mod artifact;
 #[doc(hidden)]
 pub mod cpu;
 mod dtype;
-mod executable;
-mod loader;
-mod signature;
-mod threads;
-mod tile;
 mod error;
+mod executable;
 pub mod file;
+mod loader;
 pub mod npy;
 pub mod npz;
 pub mod pool;
 mod scalar;
+mod signature;
 mod tensor;
+mod threads;
+mod tile;
 
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
 
 pub use crate::dtype::{DType, Kind};
 pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::scalar::{Element, Scalar};
 pub use crate::executable::Executable;
+pub use crate::scalar::{Element, Scalar};
 pub use crate::signature::{Extent, Port, Signature};
 pub use crate::tensor::Tensor;

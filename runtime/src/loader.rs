@@ -83,7 +83,9 @@ unsafe extern "C" fn launch(context: *const Context, launch: *const Launch) {
     let (threads, &Launch { tasks, grain, .. }) = unsafe { ((*context).threads, &*launch) };
     let running = Running(context, launch);
     // SAFETY: `for_each` keeps to the tasks and to `threads`, and never overlaps calls of a thread.
-    threads::for_each(threads, tasks, grain, &|thread, tasks| unsafe { running.run(thread, tasks) });
+    threads::for_each(threads, tasks, grain, &|thread, tasks| unsafe {
+        running.run(thread, tasks)
+    });
 }
 
 extern "C" fn sin(x: f64) -> f64 {

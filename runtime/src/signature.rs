@@ -37,7 +37,12 @@ pub struct Port {
 
 impl Port {
     #[doc(hidden)]
-    pub fn new(name: String, dtype: DType, shape: Vec<Extent>, strides: Option<Vec<isize>>) -> Self {
+    pub fn new(
+        name: String,
+        dtype: DType,
+        shape: Vec<Extent>,
+        strides: Option<Vec<isize>>,
+    ) -> Self {
         Self { name, dtype, shape, strides }
     }
 
@@ -70,7 +75,10 @@ impl Port {
     pub(crate) fn check(&self, input: &Tensor, sizes: &mut impl Extend<i64>) -> Result<()> {
         let refuse = |kind, why: String| {
             let (name, dtype, shape) = (&self.name, input.dtype(), input.shape());
-            Err(Error::new(kind, format!("input {name} must be {self}, but is {dtype}{shape:?}{why}")))
+            Err(Error::new(
+                kind,
+                format!("input {name} must be {self}, but is {dtype}{shape:?}{why}"),
+            ))
         };
         if input.dtype() != self.dtype {
             return refuse(ErrorKind::Type, String::new());
@@ -82,11 +90,16 @@ impl Port {
             match *extent {
                 Extent::Fixed(fixed) if fixed == actual => {}
                 Extent::Fixed(fixed) => {
-                    return refuse(ErrorKind::Shape, format!(": axis {axis} is {actual}, not {fixed}"));
+                    return refuse(
+                        ErrorKind::Shape,
+                        format!(": axis {axis} is {actual}, not {fixed}"),
+                    );
                 }
                 Extent::Dynamic(_) => match i64::try_from(actual) {
                     Ok(size) => sizes.extend([size]),
-                    Err(_) => return refuse(ErrorKind::Shape, format!(": axis {axis} is too long")),
+                    Err(_) => {
+                        return refuse(ErrorKind::Shape, format!(": axis {axis} is too long"));
+                    }
                 },
             }
         }
@@ -100,7 +113,8 @@ impl Port {
         };
         let agrees = |tensor: &Tensor| {
             let mut axes = tensor.shape().iter().zip(tensor.strides().iter().zip(strides));
-            tensor.is_empty() || axes.all(|(&extent, (given, wanted))| extent == 1 || given == wanted)
+            tensor.is_empty()
+                || axes.all(|(&extent, (given, wanted))| extent == 1 || given == wanted)
         };
         if agrees(input) {
             return Ok(None);

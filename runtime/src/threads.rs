@@ -74,7 +74,8 @@ impl Job<'_> {
     /// Does the thread's own share, whose data its cache may still hold, and then helps the others.
     fn run(&self, thread: usize) {
         let threads = self.taken.len();
-        let boundary = |share: usize| share * (self.tasks / threads) + share.min(self.tasks % threads);
+        let boundary =
+            |share: usize| share * (self.tasks / threads) + share.min(self.tasks % threads);
         for share in (thread..threads).chain(0..thread) {
             let end = boundary(share + 1);
             loop {

@@ -134,7 +134,13 @@ const fn tiles<S: Level>() -> Table {
 /// # Safety
 /// The host must have the instruction set, every element that `args` describes must be valid to
 /// read, and those of `c` valid to write.
-unsafe extern "C" fn tile<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize>(
+unsafe extern "C" fn tile<
+    S: Level,
+    R: Real,
+    const COMPLEX: bool,
+    const M: usize,
+    const N: usize,
+>(
     args: *const TileArgs,
 ) {
     // SAFETY: the caller passes valid arguments, on a host with the instruction set.
@@ -240,11 +246,18 @@ impl<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize>
     /// # Safety
     /// `row` must point to `columns` readable elements, and `last` must mask off all beyond them.
     #[inline(always)]
-    unsafe fn load(&self, row: *const u8, j: usize, last: Option<MemMask<S::m32s>>) -> R::Vector<S> {
+    unsafe fn load(
+        &self,
+        row: *const u8,
+        j: usize,
+        last: Option<MemMask<S::m32s>>,
+    ) -> R::Vector<S> {
         let at = row.wrapping_add(j * Self::VECTOR_BYTES);
         match last {
             // SAFETY: the mask leaves only lanes within the row.
-            Some(mask) if j == N - 1 => cast(unsafe { self.simd.mask_load_ptr_u32s(mask, at.cast()) }),
+            Some(mask) if j == N - 1 => {
+                cast(unsafe { self.simd.mask_load_ptr_u32s(mask, at.cast()) })
+            }
             // SAFETY: the whole vector is within the row.
             _ => unsafe { at.cast::<R::Vector<S>>().read_unaligned() },
         }
@@ -253,11 +266,19 @@ impl<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize>
     /// # Safety
     /// As for [`load`](Self::load), and the row must be writable.
     #[inline(always)]
-    unsafe fn store(&self, row: *mut u8, j: usize, last: Option<MemMask<S::m32s>>, sum: R::Vector<S>) {
+    unsafe fn store(
+        &self,
+        row: *mut u8,
+        j: usize,
+        last: Option<MemMask<S::m32s>>,
+        sum: R::Vector<S>,
+    ) {
         let at = row.wrapping_add(j * Self::VECTOR_BYTES);
         match last {
             // SAFETY: the mask leaves only lanes within the row.
-            Some(mask) if j == N - 1 => unsafe { self.simd.mask_store_ptr_u32s(mask, at.cast(), cast(sum)) },
+            Some(mask) if j == N - 1 => unsafe {
+                self.simd.mask_store_ptr_u32s(mask, at.cast(), cast(sum))
+            },
             // SAFETY: the whole vector is within the row.
             _ => unsafe { at.cast::<R::Vector<S>>().write_unaligned(sum) },
         }
@@ -289,7 +310,8 @@ mod tests {
 
     fn random(rng: &mut fastrand::Rng, dtype: DType, shape: [usize; 2]) -> Tensor {
         let mut part = || f64::from(rng.i8(-4..5));
-        let values = (0..shape[0] * shape[1]).map(|_| Scalar::Complex(Complex::new(part(), part())));
+        let values =
+            (0..shape[0] * shape[1]).map(|_| Scalar::Complex(Complex::new(part(), part())));
         Tensor::from_scalars(dtype, shape, values).unwrap()
     }
 

@@ -39,7 +39,15 @@ impl Contraction {
             let (in_b, rows): (Vec<_>, _) =
                 kernel.parallel.iter().cloned().partition(|axis| axis.moves(b));
             let (batch, columns) = in_b.into_iter().partition(|axis| axis.moves(a));
-            Self { dtype: reduction.dtype, a, b, batch, rows, columns, depth: kernel.reduced.clone() }
+            Self {
+                dtype: reduction.dtype,
+                a,
+                b,
+                batch,
+                rows,
+                columns,
+                depth: kernel.reduced.clone(),
+            }
         }))
     }
 }

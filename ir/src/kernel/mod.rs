@@ -54,7 +54,7 @@ pub struct Launch {
 }
 
 /// A place in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     /// The buffer.
     pub base: Base,
@@ -69,7 +69,7 @@ impl From<Base> for Address {
 }
 
 /// A buffer of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     /// The input at this position.
     Input(usize),
@@ -135,6 +135,19 @@ impl Term {
             Self::Select(nodes) => nodes,
             Self::Reduce(_, nodes) => nodes,
         }
+    }
+
+    /// The same term over other nodes.
+    pub fn map_arguments(mut self, replace: impl Fn(Node) -> Node) -> Self {
+        let arguments: &mut [Node] = match &mut self {
+            Self::Load(_) | Self::Position(_) | Self::Constant(_) | Self::Size(_) => &mut [],
+            Self::Unary(_, node) | Self::Convert(node) => std::slice::from_mut(node),
+            Self::Binary(_, nodes) | Self::Compare(_, nodes) => nodes,
+            Self::Select(nodes) => nodes,
+            Self::Reduce(_, nodes) => nodes,
+        };
+        arguments.iter_mut().for_each(|node| *node = replace(*node));
+        self
     }
 }
 

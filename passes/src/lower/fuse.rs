@@ -143,7 +143,9 @@ fn classify(function: &Function, inst: &InstData) -> Result<Class, Diagnostic> {
             let same_axes = shape.iter().filter(long).eq(operand.iter().filter(long));
             if same_axes { Class::Free } else { Class::Memory }
         }
-        Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Convert(_) => Class::Pointwise,
+        Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Convert(_) => {
+            Class::Pointwise
+        }
         Op::Reduce { axes, .. } if axes.is_empty() => Class::Free,
         Op::Reduce { .. } => Class::Reduction,
         Op::Einsum { spec, .. } if inst.args.len() > 2 || !spec.output().iter().all_unique() => {
@@ -198,12 +200,18 @@ fn operand_elements(
                     None => reduced(label_extents[label]),
                 };
             }
-            spec.inputs().iter().map(|term| term.iter().map(|&label| axes[label]).collect()).collect()
+            spec.inputs()
+                .iter()
+                .map(|term| term.iter().map(|&label| axes[label]).collect())
+                .collect()
         }
     };
     let element = |(&value, map): (&Value, AxisMap)| {
         let axes = map.into_iter().zip(shape(value));
-        Element { value, map: axes.map(|(axis, &extent)| axis.filter(|_| extent != Dim::ONE)).collect() }
+        Element {
+            value,
+            map: axes.map(|(axis, &extent)| axis.filter(|_| extent != Dim::ONE)).collect(),
+        }
     };
     inst.args.iter().zip(maps).map(element).collect()
 }

@@ -155,7 +155,8 @@ pub(super) fn build(function: &Function, fusion: Fusion) -> Graph {
     let mut graph = Graph::default();
     let mut buffers = SecondaryMap::<Value, Option<Buffer>>::new();
     for (position, param) in function.params().iter().enumerate() {
-        let strided = |strides: &Vec<isize>| Layout::Strided(strides.iter().map(|&s| s.into()).collect());
+        let strided =
+            |strides: &Vec<isize>| Layout::Strided(strides.iter().map(|&s| s.into()).collect());
         let layout = param.strides.as_ref().map_or(Layout::RowMajor, strided);
         let home = Home::Outside(Base::Input(position));
         buffers[param.value] = Some(graph.buffer(function.ty(param.value), home, Some(layout)));

@@ -50,7 +50,8 @@ pub(super) fn assign(graph: &Graph, target: &Target) -> Layouts {
 }
 
 fn cycles(step: &StepData, output: &Layout, layouts: &Layouts, target: &Target) -> f64 {
-    let kernel = step.kernel(|buffer| if buffer == step.output() { output } else { &layouts[buffer] });
+    let kernel =
+        step.kernel(|buffer| if buffer == step.output() { output } else { &layouts[buffer] });
     cost::choose(&kernel, target).1
 }
 
@@ -106,14 +107,17 @@ fn as_product(axes: &[Axis], a: Operand, b: Operand, outermost: &[usize]) -> Vec
     let shared = |&axis: &usize| axes[axis].moves(a) && axes[axis].moves(b);
     let batch = following(axes, a).into_iter().filter(shared).collect_vec();
     let rows = following(axes, a).into_iter().filter(|&axis| !axes[axis].moves(b)).collect_vec();
-    let columns = following(axes, b).into_iter().filter(|&axis| axes[axis].moves(b) && !shared(&axis));
-    let arrange = |group: Vec<usize>| group.into_iter().sorted_by_key(|axis| !outermost.contains(axis));
+    let columns =
+        following(axes, b).into_iter().filter(|&axis| axes[axis].moves(b) && !shared(&axis));
+    let arrange =
+        |group: Vec<usize>| group.into_iter().sorted_by_key(|axis| !outermost.contains(axis));
     [batch, rows, columns.collect()].into_iter().flat_map(arrange).collect()
 }
 
 /// The axes of `buffer` that every operand of `reader` has, and its output too.
 fn batch_axes(reader: &StepData, buffer: Buffer) -> Vec<usize> {
-    let everywhere = |axis: &Option<usize>| reader.views.values().all(|view| view.map.contains(axis));
+    let everywhere =
+        |axis: &Option<usize>| reader.views.values().all(|view| view.map.contains(axis));
     let view = reader.views.values().find(|view| view.buffer == Some(buffer));
     view.map(|view| view.map.iter().positions(everywhere).collect()).unwrap_or_default()
 }

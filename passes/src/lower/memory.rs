@@ -30,8 +30,9 @@ pub(super) fn plan(graph: &Graph) -> Result<Memory, Diagnostic> {
     let conflicts = conflicts(graph, &order);
     let size = |buffer: Buffer| graph.buffers[buffer].ty.bytes().ceil_div(ALIGNMENT) * ALIGNMENT;
     let in_arena = graph.buffers.keys().filter(|&buffer| graph.buffers[buffer].home == Home::Arena);
-    let (fixed, symbolic): (Vec<_>, Vec<_>) =
-        in_arena.map(|buffer| (buffer, size(buffer))).partition(|(_, size)| size.as_usize().is_some());
+    let (fixed, symbolic): (Vec<_>, Vec<_>) = in_arena
+        .map(|buffer| (buffer, size(buffer)))
+        .partition(|(_, size)| size.as_usize().is_some());
 
     let mut memory =
         Memory { order, offsets: SecondaryMap::with_default(Dim::ZERO), arena_bytes: Dim::ZERO };
@@ -64,7 +65,8 @@ fn depth_first_order(graph: &Graph) -> Vec<Step> {
     let mut order = Vec::new();
     for last in needs.externals(petgraph::Incoming) {
         search.move_to(last);
-        order.extend(std::iter::from_fn(|| search.next(&needs)).map(|node| Step::new(node.index())));
+        order
+            .extend(std::iter::from_fn(|| search.next(&needs)).map(|node| Step::new(node.index())));
     }
     order
 }
@@ -119,7 +121,8 @@ impl Memory {
         let mut slot_of = SecondaryMap::<Buffer, Option<usize>>::new();
         for &(buffer, size) in buffers {
             let taken = rivals(conflicts, buffer).filter_map(|rival| slot_of[rival]).collect_vec();
-            let free = (0..slots.len()).find(|slot| slots[*slot].1 == size && !taken.contains(slot));
+            let free =
+                (0..slots.len()).find(|slot| slots[*slot].1 == size && !taken.contains(slot));
             let slot = free.unwrap_or_else(|| {
                 slots.push((self.arena_bytes, size));
                 self.arena_bytes = self.arena_bytes + size;

@@ -1,0 +1,117 @@
+//! What every generated function starts from: the call's context, and through it the run-time sizes,
+//! the constant data and the runtime's functions.
+
+use std::cell::RefCell;
+use std::mem::offset_of;
+
+use tfc_ir::{Dim, DimOp, DimStep, Symbol, Target};
+use tfc_runtime::abi::Context;
+
+use crate::loops::{Address, Binary, Code, V};
+use crate::module::{Data, Word};
+
+/// What the functions of one module share.
+pub struct Shared<'a> {
+    pub target: &'a Target,
+    /// The symbol for each entry of the context's `sizes`.
+    pub symbols: Vec<Symbol>,
+    pub data: RefCell<Data>,
+}
+
+/// One function that is being generated.
+pub struct Frame<'a> {
+    pub code: &'a Code,
+    pub context: V<'a>,
+    shared: &'a Shared<'a>,
+    sizes: Vec<V<'a>>,
+}
+
+impl<'a> Frame<'a> {
+    /// Starts a function whose parameter `context` points to the call's [`Context`].
+    pub fn new(shared: &'a Shared<'a>, context: V<'a>) -> Self {
+        let size =
+            |index| context.at(offset_of!(Context, sizes)).load_word().at(8 * index).load_word();
+        Self {
+            code: context.code,
+            context,
+            shared,
+            sizes: (0..shared.symbols.len()).map(size).collect(),
+        }
+    }
+
+    pub fn target(&self) -> &'a Target {
+        self.shared.target
+    }
+
+    /// The field of the [`Context`] at `offset`.
+    pub fn field(&self, offset: usize) -> V<'a> {
+        self.context.at(offset).load_word()
+    }
+
+    /// The address of the runtime's function table.
+    pub fn functions(&self) -> V<'a> {
+        self.field(offset_of!(Context, functions))
+    }
+
+    /// The address of a constant array.
+    pub fn data(&self, words: Vec<Word>) -> V<'a> {
+        self.field(offset_of!(Context, image)) + self.shared.data.borrow_mut().intern(words)
+    }
+
+    /// The value of `dim`. The `shapes` function has refused calls in which it would overflow.
+    pub fn dim(&self, dim: Dim) -> V<'a> {
+        self.dim_with(dim, |_, _, _| {})
+    }
+
+    /// The value of `dim`, showing each operation to `watch` first.
+    pub fn dim_with(&self, dim: Dim, mut watch: impl FnMut(DimOp, V<'a>, V<'a>)) -> V<'a> {
+        dim.fold(&mut |step| match step {
+            DimStep::Constant(value) => self.code.index(0).like(value),
+            DimStep::Symbol(symbol) => {
+                let position = self.shared.symbols.iter().position(|&bound| bound == symbol);
+                self.sizes[position.expect("an input binds every symbol")]
+            }
+            DimStep::Apply(op, a, b) => {
+                watch(op, a, b);
+                apply(op, a, b)
+            }
+            DimStep::Overflow => unreachable!("a plan whose sizes overflow is refused"),
+        })
+    }
+
+    /// The address `offset` bytes past `base`.
+    pub fn address(&self, base: V<'a>, offset: Dim) -> Address<'a> {
+        match offset.as_constant() {
+            Some(offset) => base.at(0).plus(offset),
+            None => (base + self.dim(offset)).at(0),
+        }
+    }
+
+    /// `a * b + c`, which for floats rounds once if the target has an instruction for that.
+    pub fn mul_add(&self, a: V<'a>, b: V<'a>, c: V<'a>) -> V<'a> {
+        match a.ty.lane.is_float() && self.target().isa.has_fma() {
+            true => a.fused_mul_add(b, c),
+            false => a * b + c,
+        }
+    }
+}
+
+/// [`DimOp::eval`] as code.
+fn apply<'a>(op: DimOp, a: V<'a>, b: V<'a>) -> V<'a> {
+    match op {
+        DimOp::Add => a + b,
+        DimOp::Mul => a * b,
+        DimOp::Min => a.min(b),
+        DimOp::Max => a.max(b),
+        DimOp::Mod => a - apply(DimOp::FloorDiv, a, b) * b,
+        DimOp::FloorDiv => {
+            // Dividing by 0 or -1 can trap. Both give `a * b`.
+            let is_special = b.eq(0) | b.eq(-1);
+            let divisor = is_special.select(b.like(1), b);
+            let truncated = a.binary(Binary::Div, divisor);
+            // The mask is -1 where truncation rounded up.
+            let rounded_up = (truncated * divisor).ne(a) & (a ^ divisor).lt(0);
+            is_special.select(a * b, truncated + rounded_up)
+        }
+    }
+}

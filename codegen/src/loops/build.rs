@@ -1,0 +1,228 @@
+//! Builds a loop IR function, folding the index arithmetic and the loops that constants settle.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use cranelift_entity::SecondaryMap;
+
+use super::{Expr, Function, Lane, Stmt, Type, V, Val, Var};
+
+/// A function under construction. Its values borrow it, so that they can have operators.
+#[derive(Default)]
+pub struct Code(RefCell<State>);
+
+#[derive(Default)]
+struct State {
+    /// Its body is the innermost open block.
+    function: Function,
+    /// The value of each constant of type [`Type::INDEX`].
+    indices: SecondaryMap<Val, Option<i64>>,
+}
+
+impl Code {
+    /// Adds `N` parameters.
+    pub fn params<const N: usize>(&self) -> [V<'_>; N] {
+        std::array::from_fn(|_| {
+            let param = self.fresh(Type::INDEX);
+            self.0.borrow_mut().function.params.push(param.val);
+            param
+        })
+    }
+
+    pub fn finish(&self, name: String, comment: String) -> Function {
+        Function { name, comment, ..self.0.take().function }
+    }
+
+    fn fresh(&self, ty: Type) -> V<'_> {
+        V { code: self, val: self.0.borrow_mut().function.vals.push(ty), ty }
+    }
+
+    fn push(&self, statement: Stmt) {
+        self.0.borrow_mut().function.body.push(statement);
+    }
+
+    fn block(&self, fill: impl FnOnce()) -> Vec<Stmt> {
+        let outer = std::mem::take(&mut self.0.borrow_mut().function.body);
+        fill();
+        std::mem::replace(&mut self.0.borrow_mut().function.body, outer)
+    }
+
+    pub(super) fn define(&self, ty: Type, expr: Expr) -> V<'_> {
+        let value = self.fresh(ty);
+        self.push(Stmt::Let(value.val, expr));
+        value
+    }
+
+    pub(super) fn known(&self, val: Val) -> Option<i64> {
+        self.0.borrow().indices[val]
+    }
+
+    /// The low bits of `bits` in each lane.
+    pub fn constant(&self, ty: Type, bits: u64) -> V<'_> {
+        let unused = 64 - 8 * ty.lane.bytes();
+        let value = self.define(ty, Expr::Constant(bits << unused >> unused));
+        self.0.borrow_mut().indices[value.val] = (ty == Type::INDEX).then_some(bits as i64);
+        value
+    }
+
+    pub fn float(&self, ty: Type, value: f64) -> V<'_> {
+        assert!(ty.lane.is_float());
+        let narrow = u64::from((value as f32).to_bits());
+        self.constant(ty, if ty.lane == Lane::F32 { narrow } else { value.to_bits() })
+    }
+
+    pub fn index(&self, value: usize) -> V<'_> {
+        self.constant(Type::INDEX, value as u64)
+    }
+
+    /// A vector of `scalars`, or the scalar itself if there is one.
+    pub fn vector<'a>(&'a self, scalars: &[V<'a>]) -> V<'a> {
+        let ty = scalars[0].ty;
+        assert!(ty.lanes == 1 && scalars.iter().all(|scalar| scalar.ty == ty));
+        match scalars {
+            [only] => *only,
+            _ => self.define(ty.lane.times(scalars.len()), Expr::Vector(vals(scalars))),
+        }
+    }
+
+    /// The address of `bytes` bytes on the stack, aligned for words.
+    pub fn stack(&self, bytes: usize) -> V<'_> {
+        self.define(Type::INDEX, Expr::Stack(bytes))
+    }
+
+    pub fn variable<'a>(&'a self, initial: V<'a>) -> Variable<'a> {
+        let var = self.0.borrow_mut().function.vars.push(initial.ty);
+        let variable = Variable { code: self, var, ty: initial.ty };
+        variable.set(initial);
+        variable
+    }
+
+    pub fn call(&self, callee: V, args: &[V]) {
+        self.push(Stmt::Call(callee.val, vals(args)));
+    }
+
+    pub fn call_for(&self, result: Type, callee: V, args: &[V]) -> V<'_> {
+        self.define(result, Expr::Call(callee.val, vals(args)))
+    }
+
+    /// Runs `body` for each of `0..count`.
+    pub fn repeat<'a>(&'a self, count: V<'a>, body: impl FnOnce(V<'a>)) {
+        self.for_each(self.index(0)..count, 1, body);
+    }
+
+    /// Runs `body` for every `step`th index of `range`.
+    pub fn for_each<'a>(&'a self, range: Range<V<'a>>, step: usize, body: impl FnOnce(V<'a>)) {
+        let (Range { start, end }, step) = (range, step as i64);
+        assert!(start.ty == Type::INDEX && end.ty == Type::INDEX && step > 0);
+        match start.known().zip(end.known()).map(|(start, end)| end - start) {
+            Some(..=0) => {}
+            Some(length) if length <= step => body(start),
+            _ => {
+                let index = self.fresh(Type::INDEX);
+                let body = self.block(|| body(index));
+                self.push(Stmt::For {
+                    index: index.val,
+                    start: start.val,
+                    end: end.val,
+                    step,
+                    body,
+                });
+            }
+        }
+    }
+
+    /// Runs `body` if the scalar `condition` is not zero.
+    pub fn when(&self, condition: V, body: impl FnOnce()) {
+        assert!(condition.ty.lanes == 1 && !condition.ty.lane.is_float());
+        match condition.known() {
+            Some(0) => {}
+            Some(_) => body(),
+            None => {
+                let body = self.block(body);
+                self.push(Stmt::If { condition: condition.val, body });
+            }
+        }
+    }
+
+    pub fn return_value(&self, value: V) {
+        assert_eq!(value.ty, Type::INDEX);
+        self.0.borrow_mut().function.returns = true;
+        self.push(Stmt::Return(value.val));
+    }
+}
+
+fn vals(values: &[V]) -> Vec<Val> {
+    values.iter().map(|value| value.val).collect()
+}
+
+/// A mutable local.
+#[derive(Clone, Copy)]
+pub struct Variable<'a> {
+    code: &'a Code,
+    var: Var,
+    ty: Type,
+}
+
+impl<'a> Variable<'a> {
+    pub fn get(self) -> V<'a> {
+        self.code.define(self.ty, Expr::Get(self.var))
+    }
+
+    pub fn set(self, value: V) {
+        assert_eq!(value.ty, self.ty);
+        self.code.push(Stmt::Set(self.var, value.val));
+    }
+}
+
+/// An address whose constant part is kept apart, so that it can be a displacement.
+#[derive(Clone, Copy)]
+pub struct Address<'a> {
+    base: V<'a>,
+    offset: i64,
+}
+
+impl<'a> V<'a> {
+    /// The address `offset` bytes past this one.
+    pub fn at(self, offset: usize) -> Address<'a> {
+        assert_eq!(self.ty, Type::INDEX);
+        Address { base: self, offset: offset as i64 }
+    }
+
+    /// Word `index` of the array at this address.
+    pub fn word(self, index: V<'a>) -> Address<'a> {
+        match index.known() {
+            Some(index) => self.at(0).plus(index * 8),
+            None => (self + index * 8).at(0),
+        }
+    }
+}
+
+impl<'a> Address<'a> {
+    pub fn plus(self, bytes: i64) -> Self {
+        Self { offset: self.offset.wrapping_add(bytes), ..self }
+    }
+
+    /// The address as a number.
+    pub fn value(self) -> V<'a> {
+        self.base + self.offset
+    }
+
+    pub fn load(self, ty: Type) -> V<'a> {
+        let (address, offset) = self.parts();
+        self.base.code.define(ty, Expr::Load(address, offset))
+    }
+
+    pub fn load_word(self) -> V<'a> {
+        self.load(Type::INDEX)
+    }
+
+    pub fn store(self, value: V) {
+        let (address, offset) = self.parts();
+        self.base.code.push(Stmt::Store { address, offset, value: value.val });
+    }
+
+    fn parts(self) -> (Val, i32) {
+        i32::try_from(self.offset)
+            .map_or_else(|_| (self.value().val, 0), |near| (self.base.val, near))
+    }
+}

@@ -1,0 +1,45 @@
+//! A whole program in the loop IR: functions, and the constant data that they share.
+
+use std::collections::HashMap;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+
+use crate::loops::Function;
+
+/// A function of a [`Module`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FunctionId(u32);
+entity_impl!(FunctionId, "function");
+
+/// What an emitter compiles, and the linker joins into an image.
+pub struct Module {
+    pub functions: PrimaryMap<FunctionId, Function>,
+    pub data: Data,
+    /// The functions `shapes`, `prepare` and `run`.
+    pub entries: [FunctionId; 3],
+    pub scratch_bytes: usize,
+}
+
+/// Words that lie at the start of the image, so that code knows their offsets before it is linked.
+#[derive(Default)]
+pub struct Data {
+    pub words: Vec<Word>,
+    starts: HashMap<Vec<Word>, usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Word {
+    Integer(i64),
+    /// Where a function starts, in bytes from the start of the image.
+    Offset(FunctionId),
+}
+
+impl Data {
+    /// The byte offset of `words`, which are added unless they are there already.
+    pub fn intern(&mut self, words: Vec<Word>) -> usize {
+        *self.starts.entry(words).or_insert_with_key(|words| {
+            self.words.extend(words);
+            (self.words.len() - words.len()) * size_of::<i64>()
+        })
+    }
+}

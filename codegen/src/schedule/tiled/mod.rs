@@ -1,0 +1,238 @@
+//! The schedule for matrix products: cache blocks around a register tile.
+//!
+//! Rows, columns and depth each stand for any number of axes, which tables of offsets flatten, so no
+//! operand is ever transposed. Where blocks are used many times they are first packed into scratch
+//! memory ("blocked"). Where one operand is tiny, the other passes through the tiles once, straight
+//! from where it lies ("streaming").
+
+mod emit;
+mod pack;
+mod table;
+mod tile;
+
+use std::fmt;
+
+use tfc_ir::cost::{self, LINE_BYTES, TileShape, Tiling};
+use tfc_ir::kernel::{Axis, Contraction, Kernel, Operand, contiguous_run, volume};
+use tfc_ir::{Dim, Target};
+use tfc_runtime::DType;
+use tfc_runtime::abi::TILE_DTYPES;
+
+use super::blocks::{Blocks, arrange, weighty};
+use super::split::Parts;
+
+/// The most rows or columns in a block, which bounds the tables.
+const MAX_BLOCK: usize = 1024;
+
+/// The most depth in a block.
+const MAX_DEPTH: usize = 512;
+
+/// The rows in a block when its task packs nothing that the next could not reuse.
+const LIGHT_ROWS: usize = 256;
+
+/// The separate runs of memory that a core can prefetch at once.
+const STREAMS: usize = 32;
+
+/// Packing an operand pays once tiles read each element this many times.
+const PACKING_REUSE: usize = 4;
+
+/// The share of a kernel's time that threads may lose to an uneven division of its tasks.
+const IMBALANCE: f64 = 0.1;
+
+pub(super) struct Tiled<'k> {
+    kernel: &'k Kernel,
+    dtype: DType,
+    a: Operand,
+    b: Operand,
+    tile: TileShape,
+    /// Blocks of one matrix each.
+    batch: Blocks,
+    rows: Blocks,
+    columns: Blocks,
+    depth: Blocks,
+    parts: Parts,
+    /// How many of the axes of a block of columns a tile may span. Their points are a "run".
+    run_axes: usize,
+    /// How many rows of `a` to pack at a time, if it is packed.
+    packs_a: Option<usize>,
+    packs_b: bool,
+    staged: bool,
+    /// The threads that the work is enough for.
+    shares: usize,
+}
+
+impl<'k> Tiled<'k> {
+    pub fn plan(
+        kernel: &'k Kernel,
+        tiling: Tiling,
+        parts: Parts,
+        shares: usize,
+        target: &Target,
+    ) -> Self {
+        let Tiling { product, tile, staged } = tiling;
+        let Contraction { dtype, a, b, .. } = product;
+        let (size, c) = (dtype.size(), Operand::OUTPUT);
+        let order = |axes, lead: &[usize], operands: [Operand; 2]| {
+            arrange(axes, lead, &weighty(kernel, &operands))
+        };
+        let lead = if staged { Vec::new() } else { leading_run(&product.columns, size, tile) };
+        let batch = Blocks::new(&order(&product.batch, &[], [a, c]), 1, 1);
+        let rows = order(&product.rows, &[], [a, c]);
+        let columns = order(&product.columns, &lead, [b, c]);
+        let depth =
+            depth_blocks(&order(&product.depth, &[], [a, b]), parts, tile.rows * size, target);
+        let parts = parts.at_most(depth.count());
+
+        // A block of `b` stays in the level-2 cache while all rows pass by it.
+        let few_rows = cost::extent(&rows) <= (PACKING_REUSE * tile.rows) as f64;
+        let b_bytes = target.l2_bytes / if few_rows { 4 } else { 2 };
+        let column_limit = (b_bytes / (depth.size() * size)).clamp(tile.columns(), MAX_BLOCK);
+        let row_limit = match (depth.count() == Dim::ONE, staged) {
+            (true, false) => LIGHT_ROWS,
+            (true, true) => {
+                let width = cost::extent(&columns).min(column_limit as f64) as usize;
+                (target.l2_bytes / 8 / (width * size)).clamp(tile.rows, MAX_BLOCK)
+            }
+            (false, _) => MAX_BLOCK,
+        };
+        let others = (batch.count() * parts.count).estimate();
+        let [rows, columns] =
+            balance([&rows, &columns], [row_limit, column_limit], tile, others, shares);
+
+        let mut plan = Self {
+            kernel,
+            dtype,
+            a,
+            b,
+            tile,
+            batch,
+            rows,
+            columns,
+            depth,
+            parts,
+            staged,
+            shares,
+            run_axes: 0,
+            packs_a: None,
+            packs_b: true,
+        };
+        plan.choose_packing(target);
+        plan
+    }
+
+    fn choose_packing(&mut self, target: &Target) {
+        let (size, depth, columns) = (self.dtype.size(), self.depth.size(), &self.columns.inner);
+        let usable = |operand| TILE_DTYPES.contains(&self.kernel.operands[operand]);
+        self.run_axes =
+            if self.staged { columns.len() } else { side_by_side(columns, Operand::OUTPUT, size) };
+
+        let passes_over_b = self.rows.size().div_ceil(self.tile.rows);
+        let small_b = self.columns.size() * depth * size <= target.l1_bytes / 2;
+        let streams_b = passes_over_b < PACKING_REUSE && depth <= STREAMS;
+        let in_place = usable(self.b) && side_by_side(columns, self.b, size) >= self.run_axes;
+        self.packs_b = !(in_place && (small_b || streams_b));
+
+        let passes_over_a = self.columns.size().div_ceil(self.tile.columns());
+        let along_depth =
+            self.depth.inner.first().is_some_and(|axis| axis.distance(self.a) <= size as f64);
+        let small_a = self.rows.size() * depth * size <= target.l1_bytes / 2;
+        let in_place = along_depth || small_a || passes_over_a < PACKING_REUSE;
+        let tiles = (target.l2_bytes / 8 / (self.tile.rows * depth * size)).clamp(1, passes_over_b);
+        self.packs_a = (!(usable(self.a) && in_place)).then_some(tiles * self.tile.rows);
+    }
+
+    /// The blocks of depth that a task goes through. With none, one of length zero writes the zeros.
+    fn depth_steps(&self) -> Dim {
+        self.depth.count().maximum(1)
+    }
+
+    /// The columns in a full run.
+    fn run_size(&self) -> usize {
+        volume(&self.columns.inner[..self.run_axes])
+            .as_usize()
+            .expect("a block has constant extents")
+    }
+
+    /// The bytes from one row of the staged block to the next: an odd number of cache lines, so that
+    /// rows fall into different cache sets.
+    fn staged_row_bytes(&self) -> usize {
+        let bytes = self.columns.size().next_multiple_of(self.tile.columns()) * self.dtype.size();
+        (bytes.div_ceil(LINE_BYTES) | 1) * LINE_BYTES
+    }
+}
+
+impl fmt::Display for Tiled<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { a, b, tile, batch, rows, columns, depth, .. } = self;
+        let streams = self.packs_a.is_none()
+            && depth.count() == Dim::ONE
+            && (!self.packs_b || columns.count() == Dim::ONE);
+        let place = |packed| if packed { "packed" } else { "in place" };
+        writeln!(
+            f,
+            "{}: tiles of {} x {}",
+            if streams { "streaming" } else { "blocked" },
+            tile.rows,
+            tile.columns()
+        )?;
+        writeln!(f, "{} matrices; depth in {depth}", batch.count())?;
+        writeln!(f, "rows in {rows}, of {a} {}", place(self.packs_a.is_some()))?;
+        write!(f, "columns in {columns}, of {b} {}", place(self.packs_b))?;
+        if self.staged { f.write_str("; staged") } else { Ok(()) }
+    }
+}
+
+/// The axes that must lead the columns for a tile to store whole rows straight to the output.
+fn leading_run(columns: &[Axis], size: usize, tile: TileShape) -> Vec<usize> {
+    let mut run = contiguous_run(columns, &[Operand::OUTPUT], size);
+    let length =
+        |count: usize| cost::extent(run[..count].iter().map(|&position| &columns[position]));
+    let fills = |length: f64| {
+        let tiles = length / tile.columns() as f64;
+        tiles >= 4.0 || tiles.fract() == 0.0
+    };
+    run.truncate((1..run.len()).find(|&count| fills(length(count))).unwrap_or(run.len()));
+    run
+}
+
+/// How many of the first `axes` have the elements of `operand` side by side.
+fn side_by_side(axes: &[Axis], operand: Operand, size: usize) -> usize {
+    let run = contiguous_run(axes, &[operand], size);
+    run.into_iter().enumerate().take_while(|(expected, found)| expected == found).count()
+}
+
+/// Blocks of depth so short that the rows of `a` in one tile stay in the level-1 cache.
+fn depth_blocks(axes: &[Axis], parts: Parts, tile_column_bytes: usize, target: &Target) -> Blocks {
+    let limit = (target.l1_bytes / 3 / tile_column_bytes).clamp(1, MAX_DEPTH) as f64;
+    let (length, parts) = (cost::extent(axes), parts.count.estimate());
+    let even = match volume(axes).as_usize() {
+        // A little more than fits is cheaper than a second pass over the output.
+        Some(_) if length <= 1.5 * limit && parts == 1.0 => length,
+        Some(_) => (length / (parts * (length / parts / limit).ceil())).ceil(),
+        None => limit,
+    };
+    Blocks::new(axes, (even as usize).max(1), 1)
+}
+
+/// Blocks of rows and of columns within `limits`, made smaller until `shares` threads can divide
+/// them, times `others`, evenly.
+fn balance(
+    axes: [&[Axis]; 2],
+    mut limits: [usize; 2],
+    tile: TileShape,
+    others: f64,
+    shares: usize,
+) -> [Blocks; 2] {
+    let units = [tile.rows, tile.columns()];
+    loop {
+        let blocks = [0, 1].map(|side| Blocks::new(axes[side], limits[side], units[side]));
+        let tasks = others * (blocks[0].count() * blocks[1].count()).estimate();
+        let is_even = (tasks / shares as f64).ceil() * shares as f64 <= tasks * (1.0 + IMBALANCE);
+        let sizes = [0, 1].map(|side| blocks[side].size().min(limits[side]));
+        // Cutting the longer side adds the least reading of the other operand.
+        match (0..2).filter(|&side| sizes[side] > units[side]).max_by_key(|&side| sizes[side]) {
+            Some(side) if !is_even => limits[side] = (sizes[side] * 7 / 8).max(units[side]),
+            _ => return blocks,
+        }
+    }
+}
