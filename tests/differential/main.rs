@@ -1,0 +1,175 @@
+//! Seeded random programs, on which the interpreter judges the text form, the passes and native code.
+//!
+//! `TFC_SEEDS=5000..6000` or `TFC_SEEDS=17` chooses the seeds. A failure is reported as a file test.
+//! After a crash, `--nocapture` shows which seed was running.
+
+mod contractions;
+mod data;
+mod draft;
+mod exactness;
+#[path = "../judge/mod.rs"]
+mod judge;
+mod programs;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use fastrand::Rng;
+use itertools::{Itertools, iproduct};
+use tfc_ir::{BinaryOp, Combiner, CompareOp, Literal, Op, Target, UnaryOp, interp};
+use tfc_passes::PASSES;
+use tfc_runtime::{DType, Result, Tensor};
+
+use crate::draft::Case;
+use crate::judge::{Failure, Tolerance};
+
+/// The seeds on which programs are interpreted, which is cheap.
+const INTERPRETED: Range<u64> = 0..1000;
+/// The seeds on which programs are compiled.
+const COMPILED: Range<u64> = 0..300;
+/// The seeds of the contractions, for each of the two targets.
+const CONTRACTIONS: Range<u64> = 0..80;
+
+#[test]
+fn text_keeps_the_meaning() {
+    for_seeds("text", INTERPRETED, programs::generate, |case| {
+        let read = judge::round_trip(&case.function)?;
+        case.judge(|inputs| interp::run(&read, inputs))
+    });
+}
+
+#[test]
+fn passes_keep_the_meaning() {
+    for_seeds("passes", INTERPRETED, programs::generate, |case| {
+        let (function, target) = (&case.function, &case.target);
+        let alone = PASSES.iter().map(|pass| (pass.name, pass.apply(function, target)));
+        let before = function.to_string();
+        for (name, result) in alone.chain([("optimise", tfc_passes::optimise(function, target))]) {
+            let result = result.map_err(|error| format!("{name} refuses it: {error}"))?;
+            if result.to_string() == before {
+                continue;
+            }
+            judge::round_trip(&result)
+                .and_then(|_| case.judge(|inputs| interp::run(&result, inputs)))
+                .map_err(|failure| format!("after {name}: {failure}\n{result}"))?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn native_ops_agree_on_every_dtype() {
+    for_seeds("ops", 0..2 * DType::ALL.len() as u64, programs::every_op, check_native);
+}
+
+#[test]
+fn native_programs_agree() {
+    for_seeds("programs", COMPILED, programs::generate, check_native);
+}
+
+#[test]
+fn native_contractions_agree() {
+    for_seeds("contractions", CONTRACTIONS, contractions::generate, check_native);
+}
+
+/// With caches this small, every blocking loop takes several turns and leaves a remainder.
+#[test]
+fn native_contractions_agree_in_tiny_caches() {
+    let generate = |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let (l1_bytes, l2_bytes) = (rng.usize(1..=4) << 10, rng.usize(8..=32) << 10);
+        let target = Target { l1_bytes, l2_bytes, cores: rng.usize(1..=8), ..Target::GENERIC };
+        Case { target, ..contractions::generate(rng.u64(..)) }
+    };
+    for_seeds("tiny-caches", CONTRACTIONS, generate, check_native);
+}
+
+#[test]
+fn programs_cover_every_op_on_every_dtype() {
+    let name = |op: &Op| match op {
+        Op::Reduce { combiner, .. } => format!("reduce {}", combiner.name()),
+        _ => op.name().to_owned(),
+    };
+    let mut missing = BTreeSet::new();
+    for dtype in DType::ALL {
+        let unary = UnaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|op| op.name());
+        let binary = BinaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|op| op.name());
+        let compare = CompareOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|op| op.name());
+        let others =
+            ["constant", "select", "convert", "reshape", "transpose", "broadcast", "einsum"];
+        let names = itertools::chain!(unary, binary, compare, others).map(str::to_owned);
+        let combiners = Combiner::ALL.iter().filter(|combiner| combiner.accepts(dtype));
+        let names = names.chain(combiners.map(|combiner| format!("reduce {}", combiner.name())));
+        missing.extend(iproduct!(names, [dtype]));
+    }
+    missing.extend(["size", "iota"].map(|op| (op.to_owned(), DType::I64)));
+    for seed in INTERPRETED {
+        let function = programs::generate(seed).function;
+        for (_, inst) in function.insts() {
+            let typed = inst.args.last().copied().unwrap_or(inst.result());
+            missing.remove(&(name(&inst.op), function.ty(typed).dtype));
+        }
+    }
+    assert!(missing.is_empty(), "never generated: {missing:?}");
+}
+
+fn check_native(case: &Case) -> Result<(), Failure> {
+    judge::on_each_isa(&case.function, &case.target, |executable| {
+        case.judge(|inputs| judge::run_native(executable, inputs))
+    })
+}
+
+/// Checks the case of each seed, and reports the smallest of those that fail.
+fn for_seeds(
+    name: &str,
+    default: Range<u64>,
+    generate: impl Fn(u64) -> Case,
+    check: impl Fn(&Case) -> Result<(), Failure>,
+) {
+    /// After so many failures, more would tell nothing new.
+    const ENOUGH: usize = 20;
+    let failure = |seed| {
+        eprint!("{seed} ");
+        let case = generate(seed);
+        let outcome = catch_unwind(AssertUnwindSafe(|| check(&case)));
+        let failure = outcome.unwrap_or_else(|_| Err("it panics, as shown above".into())).err()?;
+        Some((seed, failure, file_test(&case)))
+    };
+    let failures = seeds().unwrap_or(default).filter_map(failure).take(ENOUGH).collect_vec();
+    let Some((seed, failure, text)) = failures.iter().min_by_key(|(.., text)| text.len()) else {
+        return;
+    };
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{seed}.tfc"));
+    std::fs::write(&path, text).unwrap();
+    let all = failures.iter().map(|(seed, ..)| seed).format(", ");
+    let shown = text.lines().map(|line| format!("{line:.400}")).format("\n");
+    panic!("seeds {all} fail\nseed {seed}: {failure}\n\n{shown}\n\nin full: {}", path.display());
+}
+
+fn seeds() -> Option<Range<u64>> {
+    let text = std::env::var("TFC_SEEDS").ok()?;
+    let number = |text: &str| text.parse::<u64>().expect("TFC_SEEDS is `N` or `START..END`");
+    Some(match text.split_once("..") {
+        Some((start, end)) => number(start)..number(end),
+        None => number(&text)..number(&text) + 1,
+    })
+}
+
+/// `case` as a file for `tests/files`.
+fn file_test(case: &Case) -> String {
+    let Target { l1_bytes, l2_bytes, cores, .. } = case.target;
+    let tensors = |tensors: &[Tensor]| {
+        tensors.iter().map(|tensor| Literal(tensor.clone())).join(", ").replace("\n    ", " ")
+    };
+    let sign = case.tolerances.iter().max().unwrap_or(&Tolerance::Bits).sign();
+    let runs = case.calls.iter().map(|call| match &call.expected {
+        Ok(results) => {
+            format!("; run: {}\n;| {sign} {}\n", tensors(&call.inputs), tensors(results))
+        }
+        Err(error) => format!("; run: {}\n;| fails: {error}\n", tensors(&call.inputs)),
+    });
+    let (function, runs) = (&case.function, runs.format(""));
+    format!("; target: l1={l1_bytes} l2={l2_bytes} cores={cores}\n{function}{runs}")
+}
