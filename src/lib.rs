@@ -1,1 +1,62 @@
-//! A tensor compiler.
+//! tfc turns a tensor program into native code. It sees the whole program, so it can choose the
+//! order of contractions and the layout of every intermediate, fuse ops, and plan all memory ahead.
+//!
+//! Write the program as a Rust closure over [`Value`]s, and hand it to [`jit`]:
+//!
+//! ```
+//! use tfc::{Tensor, Value, einsum, jit};
+//!
+//! // One step of power iteration on the product of two matrices, which is never formed.
+//! let step = jit(|(a, b, v): (Value, Value, Value)| {
+//!     let w = einsum("ij,jk,k->i", [a, b, v]);
+//!     let norm = (w * w).sum_all().sqrt();
+//!     (w / norm, norm)
+//! });
+//!
+//! let a = Tensor::from_vec(vec![2.0, 1.0, 1.0, 2.0], [2, 2])?;
+//! let (mut v, mut eigenvalue) = (Tensor::from_vec(vec![1.0, 0.0], [2])?, Tensor::scalar(0.0));
+//! for _ in 0..20 {
+//!     (v, eigenvalue) = step.call((&a, &a, v))?; // Only the first call compiles.
+//! }
+//! assert!((eigenvalue.item::<f64>()? - 9.0).abs() < 1e-12);
+//! # Ok::<(), tfc::Error>(())
+//! ```
+//!
+//! A [`Program`] is a function that is not compiled yet: a traced one, `.tfc` text, an einsum or a
+//! [`Network`]. It compiles to an [`Executable`], which can be saved and then run by the small
+//! `tfc-runtime` crate alone. `docs/rust-api.md` is the manual.
+
+mod executable;
+mod jit;
+mod network;
+mod options;
+mod pass;
+mod program;
+mod scratch;
+
+pub use tfc_derive::Tree;
+pub use tfc_frontend::{
+    Arguments, Axes, Binding, Einsum, IntoShape, Spec, Static, Tree, Value, einsum, guard,
+};
+pub use tfc_ir::{Dim, Order};
+pub use tfc_runtime::{
+    Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar, Signature,
+    Tensor, bf16, f16, file, npy, npz,
+};
+
+pub use crate::executable::Executable;
+pub use crate::jit::{CacheStats, Jit, jit};
+pub use crate::network::Network;
+pub use crate::options::{Backend, Math, Options};
+pub use crate::pass::Pass;
+pub use crate::program::{Program, Stage};
+
+/// What `#[derive(Tree)]` expands to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use tfc_frontend::{Flatten, Params, Part, Path};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust-api.md")]
+struct Manual;

@@ -1,3 +1,39 @@
-//! The `tfc` command line.
+//! The `tfc` command line, written against the public `tfc` library alone.
+//!
+//! Results go to stdout and messages to stderr. The exit status is 0, 1 for a refused program or
+//! input, or 2 for a usage error.
 
-fn main() {}
+mod args;
+mod bench;
+mod compile;
+mod inputs;
+mod opt;
+mod output;
+mod random;
+mod run;
+mod source;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Einsum(args) => run::einsum(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Compile(args) => compile::compile(&args),
+        Command::Bench(args) => bench::bench(&args),
+        Command::Opt(args) => opt::opt(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // If stderr is closed too, the status is all that is left to say it with.
+            let _ = writeln!(io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Compiled programs. This adds to the runtime's executable what only the compiler has: captured
+//! tensors, which each call passes after the caller's inputs, and the interpreter.
+
+use std::borrow::{Borrow, BorrowMut};
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use tfc_frontend::bound_tensor;
+use tfc_ir::{Function, interp};
+
+use crate::scratch::{self, Held, Spare};
+use crate::{Error, ErrorKind, Program, Result, Signature, Tensor};
+
+thread_local! {
+    static INPUTS: Spare<Held<'static>> = const { Spare::new(Vec::new()) };
+}
+
+/// A compiled [`Program`], ready to call from any number of threads. Clones share the code.
+///
+/// Its inputs and results are flat lists, in the order of its [`Signature`].
+#[derive(Clone)]
+pub struct Executable {
+    engine: Engine,
+    signature: Arc<Signature>,
+    /// The source, if it has captured tensors.
+    capturing: Option<Arc<Program>>,
+}
+
+#[derive(Clone)]
+enum Engine {
+    Native(tfc_runtime::Executable),
+    Interpreter(Arc<Function>),
+}
+
+impl Executable {
+    pub(crate) fn native(source: &Program, code: tfc_runtime::Executable) -> Self {
+        Self::new(source, Engine::Native(code))
+    }
+
+    pub(crate) fn interpreted(source: &Program, optimised: Function) -> Self {
+        Self::new(source, Engine::Interpreter(Arc::new(optimised)))
+    }
+
+    fn new(source: &Program, engine: Engine) -> Self {
+        let capturing = (!source.bindings.is_empty()).then(|| Arc::new(source.clone()));
+        Self { engine, signature: Arc::new(source.signature()), capturing }
+    }
+
+    /// Loads a `.tfcx` file. One that is damaged, or is for another machine or a newer release, is
+    /// refused before any of its code runs.
+    ///
+    /// # Safety
+    ///
+    /// An artifact is native code, which every call runs. The file must have been written by tfc,
+    /// and deserves the trust of a shared library.
+    pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
+        // SAFETY: the caller vouches for the file.
+        let code = unsafe { tfc_runtime::Executable::load(path) }?;
+        let signature = Arc::new(code.signature().clone());
+        Ok(Self { engine: Engine::Native(code), signature, capturing: None })
+    }
+
+    /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
+    ///
+    /// The present values of captured tensors go into the file, which takes compiling again.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        match (&self.engine, &self.capturing) {
+            (Engine::Native(code), None) => code.save(path),
+            (Engine::Native(_), Some(source)) => source.self_contained()?.compile()?.save(path),
+            (Engine::Interpreter(_), _) => {
+                Err(Error::new(ErrorKind::Unsupported, "the interpreter generates no code to save"))
+            }
+        }
+    }
+
+    /// Limits each call to this many threads. The results do not depend on it.
+    #[must_use]
+    pub fn with_threads(self, threads: NonZeroUsize) -> Self {
+        match self.engine {
+            Engine::Native(code) => {
+                Self { engine: Engine::Native(code.with_threads(threads)), ..self }
+            }
+            Engine::Interpreter(_) => self,
+        }
+    }
+
+    /// What a call passes and gets back. Captured tensors are not among the inputs.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// Checks the inputs and the guards, and runs. An input whose strides are not the declared ones
+    /// is copied first. The results are row-major.
+    pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+        self.run(lent(inputs))
+    }
+
+    /// As [`call`](Self::call), but writes the results over `outputs`, which a failure leaves as
+    /// they were.
+    ///
+    /// An output that has another type or layout, or shares its memory with another tensor, is
+    /// replaced by a new one. Otherwise a repeated call of native code allocates nothing.
+    pub fn call_into(
+        &self,
+        inputs: &[impl Borrow<Tensor>],
+        outputs: &mut [impl BorrowMut<Tensor>],
+    ) -> Result<()> {
+        self.run_into(lent(inputs), outputs)
+    }
+
+    pub(crate) fn run<'a>(&self, inputs: impl Inputs<'a>) -> Result<Vec<Tensor>> {
+        self.with_captures(inputs, |inputs| match &self.engine {
+            Engine::Native(code) => code.call(inputs),
+            Engine::Interpreter(function) => interpret(function, inputs),
+        })
+    }
+
+    pub(crate) fn run_into<'a>(
+        &self,
+        inputs: impl Inputs<'a>,
+        outputs: &mut [impl BorrowMut<Tensor>],
+    ) -> Result<()> {
+        check_count("outputs", outputs.len(), self.signature.outputs().len())?;
+        self.with_captures(inputs, |inputs| match &self.engine {
+            Engine::Native(code) => code.call_into(inputs, outputs),
+            Engine::Interpreter(function) => {
+                let results = interpret(function, inputs)?;
+                outputs.iter_mut().zip(results).for_each(|(to, result)| *to.borrow_mut() = result);
+                Ok(())
+            }
+        })
+    }
+
+    /// Gives `run` the `inputs`, followed by the captured tensors.
+    fn with_captures<'a, R>(
+        &self,
+        inputs: impl Inputs<'a>,
+        run: impl FnOnce(&[Held<'a>]) -> Result<R>,
+    ) -> Result<R> {
+        scratch::with_vec(&INPUTS, |all| {
+            for input in inputs {
+                all.push(input?);
+            }
+            check_count("inputs", all.len(), self.signature.inputs().len())?;
+            let bindings = self.capturing.iter().flat_map(|source| &source.bindings);
+            all.extend(bindings.map(|binding| Held::Bound(bound_tensor(binding))));
+            run(all)
+        })
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executable").field("signature", &self.signature).finish_non_exhaustive()
+    }
+}
+
+/// The inputs of one call, in order.
+pub(crate) trait Inputs<'a>: Iterator<Item = Result<Held<'a>>> {}
+
+impl<'a, I: Iterator<Item = Result<Held<'a>>>> Inputs<'a> for I {}
+
+fn lent(inputs: &[impl Borrow<Tensor>]) -> impl Inputs<'_> {
+    inputs.iter().map(|input| Ok(Held::Lent(input.borrow())))
+}
+
+fn interpret(function: &Function, inputs: &[Held]) -> Result<Vec<Tensor>> {
+    let inputs: Vec<Tensor> = inputs.iter().map(Held::borrow).cloned().collect();
+    interp::run(function, &inputs)?.iter().map(Tensor::to_contiguous).collect()
+}
+
+fn check_count(what: &str, given: usize, needed: usize) -> Result<()> {
+    if given == needed {
+        return Ok(());
+    }
+    let message = format!("the number of {what} is {given}, but the function has {needed}");
+    Err(Error::new(ErrorKind::Shape, message))
+}

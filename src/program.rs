@@ -1,0 +1,183 @@
+//! Programs: functions in the IR, on their way to being compiled.
+//!
+//! A program's function takes the program's inputs, and then one parameter for each tensor that was
+//! captured. Whatever leaves the process has those as constants, so nothing is lost in saving.
+
+use std::fmt;
+use std::io::Write;
+use std::path::Path;
+
+use tfc_codegen::Listing;
+use tfc_frontend::{contraction, redeclare};
+use tfc_ir::{Function, Symbol, Target, Value};
+
+use crate::{
+    Backend, Binding, Error, ErrorKind, Executable, Extent, Options, Pass, Port, Result, Signature,
+    Spec,
+};
+
+/// A function in tfc's IR, with the [`Options`] to compile it under. It prints as `.tfc` text.
+///
+/// Programs come from [`Jit::lower`](crate::Jit::lower), from text, from an einsum and from a
+/// [`Network`](crate::Network).
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) function: Function,
+    pub(crate) bindings: Vec<Binding>,
+    options: Options,
+}
+
+/// A stage of compilation that can be shown as text. Only the form of [`Stage::Ir`] is stable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The optimised program, as `.tfc` text.
+    Ir,
+    /// The loop nests of its kernels.
+    Loops,
+    /// What Cranelift is given.
+    Clif,
+    /// The machine code.
+    Asm,
+}
+
+impl Program {
+    pub(crate) fn new(function: Function) -> Self {
+        Self::capturing(function, Vec::new())
+    }
+
+    pub(crate) fn capturing(function: Function, bindings: Vec<Binding>) -> Self {
+        Self { function, bindings, options: Options::new() }
+    }
+
+    /// Reads `.tfc` text. Messages call it `file`.
+    pub fn parse(source: &str, file: &str) -> Result<Self> {
+        tfc_ir::text::parse(source, file).map(Self::new).map_err(|error| error.quoting(source))
+    }
+
+    /// The [einsum](crate::Einsum) `expression` over `operands`, which are promoted together and
+    /// are called `operand0`, `operand1` and so on.
+    pub fn einsum(expression: &str, operands: &[Spec]) -> Result<Self> {
+        Ok(Self::new(contraction::from_expression(expression, operands)?))
+    }
+
+    /// What a call passes and gets back. Captured tensors are not among the inputs.
+    pub fn signature(&self) -> Signature {
+        let function = &self.function;
+        let port = |name: String, value: Value, strides| {
+            let ty = function.ty(value);
+            let extents = ty.shape.iter().map(|extent| {
+                extent.as_usize().map_or_else(|| Extent::Dynamic(extent.to_string()), Extent::Fixed)
+            });
+            Port::new(name, ty.dtype, extents.collect(), strides)
+        };
+        let inputs = self.inputs().iter().map(|param| {
+            let name = function.value_name(param.value).unwrap_or_default();
+            port(name.to_owned(), param.value, param.strides.clone())
+        });
+        let outputs = function.results().iter().enumerate();
+        let outputs = outputs.map(|(position, &value)| port(position.to_string(), value, None));
+        Signature::new(inputs.collect(), outputs.collect())
+    }
+
+    /// The program under other options. It is refused if their order does not fit its einsums.
+    pub fn with_options(self, options: Options) -> Result<Self> {
+        let function = match &options.order {
+            Some(order) => tfc_passes::with_order(&self.function, order)?,
+            None => self.function,
+        };
+        Ok(Self { function, options, bindings: self.bindings })
+    }
+
+    /// The program for inputs in which each named size has the given value. It is refused if that
+    /// breaks a guard.
+    pub fn fix_dims(
+        &self,
+        sizes: impl IntoIterator<Item = (impl AsRef<str>, usize)>,
+    ) -> Result<Self> {
+        let sizes = sizes.into_iter().map(|(name, size)| (Symbol::new(name.as_ref()), size));
+        Ok(self.holding(tfc_passes::fix_dims(&self.function, &sizes.collect::<Vec<_>>())?))
+    }
+
+    /// The program for just these inputs, whose shapes must be static: every size is fixed, and
+    /// each input is read through its own strides, so that no call has to copy it.
+    pub fn specialise(&self, inputs: &[Spec]) -> Result<Self> {
+        let sizes = redeclare::sizes_for(&self.function, self.inputs(), inputs)?;
+        let fixed = tfc_passes::fix_dims(&self.function, &sizes)?;
+        Ok(self.holding(redeclare::with_strides(&fixed, inputs)?))
+    }
+
+    /// The program after one pass of the optimiser.
+    pub fn apply(&self, pass: Pass) -> Result<Self> {
+        Ok(self.holding(pass.0.apply(&self.function, &Target::host())?))
+    }
+
+    /// Optimises the program and generates code for this machine.
+    pub fn compile(&self) -> Result<Executable> {
+        let Options { threads, backend, math, .. } = self.options;
+        let _span = tracing::debug_span!("compile", ?backend, ?math).entered();
+        let target = Target::host();
+        let optimised = tfc_passes::optimise(&self.function, &target)?;
+        match backend {
+            Backend::Interpreter => Ok(Executable::interpreted(self, optimised)),
+            Backend::Auto | Backend::Cranelift => {
+                let code = tfc_codegen::compile(&tfc_passes::lower(&optimised, &target)?, &target)?;
+                let executable = Executable::native(self, code);
+                Ok(threads.into_iter().fold(executable, Executable::with_threads))
+            }
+        }
+    }
+
+    /// What compiling makes of the program by `stage`.
+    pub fn emit(&self, stage: Stage) -> Result<String> {
+        let target = Target::host();
+        let optimised = tfc_passes::optimise(&self.function, &target)?;
+        let listing = match stage {
+            Stage::Ir => return Ok(optimised.to_string()),
+            Stage::Loops => Listing::Loops,
+            Stage::Clif => Listing::Clif,
+            Stage::Asm => Listing::Asm,
+        };
+        if self.options.backend == Backend::Interpreter {
+            return Err(Error::new(ErrorKind::Unsupported, "the interpreter generates no code"));
+        }
+        tfc_codegen::listing(&tfc_passes::lower(&optimised, &target)?, &target, listing)
+    }
+
+    /// Writes `.tfc` text, with the present values of captured tensors as constants. On failure, a
+    /// file that was at `path` stays as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let program = self.self_contained()?;
+        tfc_runtime::file::write_atomically(path, |file| write!(file, "{program}"))
+    }
+
+    /// The program with constants in place of its captured tensors.
+    pub(crate) fn self_contained(&self) -> Result<Self> {
+        let tensors: Vec<_> = self.bindings.iter().map(Binding::get).collect();
+        let function = redeclare::with_constants(&self.function, &tensors)?;
+        Ok(Self { function, bindings: Vec::new(), options: self.options.clone() })
+    }
+
+    fn inputs(&self) -> &[tfc_ir::Param] {
+        let params = self.function.params();
+        &params[..params.len() - self.bindings.len()]
+    }
+
+    /// This program with an equivalent function in place of its own.
+    fn holding(&self, function: Function) -> Self {
+        Self { function, bindings: self.bindings.clone(), options: self.options.clone() }
+    }
+}
+
+/// Captured tensors show as the last parameters.
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.function, f)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.function, f)
+    }
+}

@@ -1,0 +1,57 @@
+//! `call_into` allocates nothing once its version is compiled. This is a process of its own, with
+//! one test, because it counts the allocations of every thread.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tfc::{Binding, Dim, Static, Tensor, Tree, Value, jit};
+
+struct Counting;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every request goes to the system's allocator as it is.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller's obligations are those of `System`.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: `pointer` came from `System`, with this layout.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[derive(Tree)]
+struct Model<T = Tensor> {
+    factors: Vec<T>,
+    named: BTreeMap<String, T>,
+}
+
+#[test]
+fn a_repeated_call_into_allocates_nothing() {
+    let ones = |shape: &[usize]| Tensor::from_fn(shape, |_| 1.0_f32).unwrap();
+    let bias = Binding::new("bias", ones(&[1, 1, 1, 1, 1, 8])).unwrap();
+    let function = jit(move |(model, rate, n, _): (Model<Value>, Value, Dim, Static<String>)| {
+        let product = model.factors.iter().fold(model.named["x"], |x, &w| x.matmul(w) / 8);
+        vec![product * rate + &bias, Value::iota([n], 0)]
+    });
+    let transposed = ones(&[8, 8]).permute([1, 0]).unwrap();
+    let model = Model { factors: vec![transposed; 70], named: [("x".into(), ones(&[8]))].into() };
+    let tag = Static("static".to_owned());
+
+    let mut outputs = function.call((&model, 0.0, 3, &tag)).unwrap();
+    function.call_into((&model, 1.0, 3, &tag), &mut outputs).unwrap();
+    let before = ALLOCATIONS.load(Ordering::Relaxed);
+    for rate in [2.0, 3.0] {
+        function.call_into((&model, rate, 3, &tag), &mut outputs).unwrap();
+    }
+    assert_eq!(ALLOCATIONS.load(Ordering::Relaxed), before);
+    assert_eq!(outputs[0].to_vec::<f32>().unwrap(), [4.0; 8]);
+}

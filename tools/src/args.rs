@@ -1,0 +1,287 @@
+//! The grammar of the command line, whose doc comments are its `--help`.
+//!
+//! A backend or a format that this build lacks still parses, so that it is refused by name and not
+//! as a misspelling.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tfc::{Error, ErrorKind, Options, Pass, Result};
+
+/// A tensor compiler: einsums, tensor networks and tensor programs run as native code
+#[derive(Parser)]
+#[command(name = "tfc", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Contract .npy operands
+    Einsum(EinsumArgs),
+    /// Run a program, compiling it if need be
+    Run(RunArgs),
+    /// Compile a program to a .tfcx artifact, or show a stage of its compilation
+    Compile(CompileArgs),
+    /// Time compiling and running a program
+    Bench(BenchArgs),
+    /// Print a program's IR after passes of the optimiser
+    Opt(OptArgs),
+}
+
+#[derive(Args)]
+pub struct EinsumArgs {
+    /// An expression in NumPy's notation, such as 'ij,jk->ik'
+    #[arg(value_name = "EXPR", allow_hyphen_values = true, value_parser = expression)]
+    pub expression: String,
+    /// A .npy file for each operand
+    #[arg(value_name = "FILE", required = true)]
+    pub operands: Vec<PathBuf>,
+    /// Write the result to a .npy or .npz file instead of printing it
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Write the results to a .npy or .npz file instead of printing them
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub call: CallArgs,
+}
+
+#[derive(Args)]
+pub struct BenchArgs {
+    /// Repeat the call for this long, but at least 3 and at most 1000 times
+    #[arg(long, value_name = "S", default_value = "1", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Print {"first_ms": ..., "run_ms": [...]}
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub call: CallArgs,
+}
+
+/// A program and what to call it with.
+#[derive(Args)]
+pub struct CallArgs {
+    /// A .tfc program, a .tfcx artifact or a network's .json
+    pub program: PathBuf,
+    /// FILE.npy by position, NAME=FILE.npy, or FILE.npz by name or as arr_0, arr_1, ...
+    #[arg(value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// Make up the inputs that are not given, the same ones each time
+    #[arg(long)]
+    pub random: bool,
+    #[command(flatten)]
+    pub sizes: Sizes,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct CompileArgs {
+    /// A .tfc program or a network's .json
+    pub program: PathBuf,
+    /// The .tfcx file to write, or with --emit, a file for the text
+    #[arg(short, long, value_name = "OUT", required_unless_present = "emit")]
+    pub output: Option<PathBuf>,
+    /// Show a stage of compilation instead of writing an artifact
+    #[arg(long, value_name = "STAGE")]
+    pub emit: Option<Emit>,
+    #[command(flatten)]
+    pub sizes: Sizes,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct OptArgs {
+    /// A .tfc program or a network's .json
+    #[arg(required_unless_present = "list_passes")]
+    pub program: Option<PathBuf>,
+    /// The passes to run, in order [default: those that compiling runs]
+    #[arg(long, value_name = "A,B", value_parser = passes)]
+    pub passes: Option<Passes>,
+    /// Print the IR after each pass
+    #[arg(long)]
+    pub print_after_all: bool,
+    /// List the passes
+    #[arg(long, exclusive = true)]
+    pub list_passes: bool,
+    #[command(flatten)]
+    pub sizes: Sizes,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Clone)]
+pub struct Passes(pub Vec<Pass>);
+
+#[derive(Args)]
+pub struct Sizes {
+    /// Fix a named size; may be repeated
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = named_size)]
+    pub dims: Vec<(String, usize)>,
+}
+
+/// What every command that compiles takes.
+#[derive(Args)]
+#[command(next_help_heading = "Compiler options")]
+pub struct Settings {
+    /// Run on at most this many threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// What runs the program
+    #[arg(long, default_value = "auto")]
+    pub backend: Backend,
+    /// How floating-point arithmetic may be regrouped
+    #[arg(long, default_value = "sums")]
+    pub math: Math,
+    /// How contractions are ordered
+    #[arg(long, default_value = "given")]
+    pub order: Order,
+    /// Keep no compiled code on disk, which this release never does
+    #[arg(long)]
+    pub no_cache: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Backend {
+    /// The best native backend of this build
+    Auto,
+    /// Native code from Cranelift
+    Cranelift,
+    #[value(hide = true)]
+    Llvm,
+    #[value(hide = true)]
+    Cuda,
+    /// The slow reference interpreter
+    Interpreter,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Math {
+    /// Sums of products, also across ops
+    Sums,
+    /// Only inside one einsum or reduction
+    Strict,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Order {
+    /// Search, even where the program gives a path
+    Auto,
+    /// As the program says, and by search where it says nothing
+    Given,
+    /// The first operand with the second, their result with the third, and so on
+    LeftToRight,
+    /// Always the most promising pair
+    Greedy,
+    /// The cheapest of all orders, for small networks
+    Optimal,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Emit {
+    /// The optimised program, as .tfc text
+    Ir,
+    /// The loop nests of its kernels
+    Loops,
+    /// What Cranelift is given
+    Clif,
+    /// The machine code
+    Asm,
+    #[value(hide = true)]
+    Object,
+    #[value(hide = true)]
+    Llvm,
+    #[value(hide = true)]
+    Ptx,
+    #[value(hide = true)]
+    Mlir,
+}
+
+impl Settings {
+    pub fn options(&self) -> Result<Options> {
+        let backend = match self.backend {
+            Backend::Auto => tfc::Backend::Auto,
+            Backend::Cranelift => tfc::Backend::Cranelift,
+            Backend::Interpreter => tfc::Backend::Interpreter,
+            Backend::Llvm | Backend::Cuda => return Err(lacking("--backend", &self.backend)),
+        };
+        let math = match self.math {
+            Math::Sums => tfc::Math::Sums,
+            Math::Strict => tfc::Math::Strict,
+        };
+        let options = Options::new().backend(backend).math(math);
+        let options = self.threads.into_iter().fold(options, Options::threads);
+        Ok(match self.order {
+            Order::Given => options,
+            Order::Auto => options.order(tfc::Order::Auto),
+            Order::LeftToRight => options.order(tfc::Order::LeftToRight),
+            Order::Greedy => options.order(tfc::Order::Greedy),
+            Order::Optimal => options.order(tfc::Order::Optimal),
+        })
+    }
+
+    /// The first flag that asks for something other than the code that an artifact already holds.
+    pub fn needing_a_compiler(&self) -> Option<&'static str> {
+        let flags = [
+            ("--backend", self.backend == Backend::Interpreter),
+            ("--math", self.math != Math::Sums),
+            ("--order", self.order != Order::Given),
+        ];
+        flags.into_iter().find_map(|(flag, changed)| changed.then_some(flag))
+    }
+}
+
+impl Emit {
+    pub fn stage(self) -> Result<tfc::Stage> {
+        match self {
+            Self::Ir => Ok(tfc::Stage::Ir),
+            Self::Loops => Ok(tfc::Stage::Loops),
+            Self::Clif => Ok(tfc::Stage::Clif),
+            Self::Asm => Ok(tfc::Stage::Asm),
+            Self::Object | Self::Llvm | Self::Ptx | Self::Mlir => Err(lacking("--emit", &self)),
+        }
+    }
+}
+
+fn lacking<T: ValueEnum>(flag: &str, choice: &T) -> Error {
+    let name = |choice: &T| choice.to_possible_value().map(|value| value.get_name().to_owned());
+    let shown = |choice: &&T| choice.to_possible_value().is_some_and(|value| !value.is_hide_set());
+    let known: Vec<String> = T::value_variants().iter().filter(shown).filter_map(name).collect();
+    let (choice, known) = (name(choice).unwrap_or_default(), known.join(", "));
+    Error::new(ErrorKind::Unsupported, format!("this build has no {flag} {choice}; it has {known}"))
+}
+
+/// An expression may start with `->`. Anything else that starts with a hyphen is a mistyped flag.
+fn expression(text: &str) -> Result<String, &'static str> {
+    match text.starts_with('-') && !text.starts_with("->") {
+        true => Err("there is no such flag"),
+        false => Ok(text.to_owned()),
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected a number of seconds, such as 0.5")
+}
+
+fn named_size(text: &str) -> Result<(String, usize), &'static str> {
+    let pair =
+        text.split_once('=').and_then(|(name, size)| Some((name.into(), size.parse().ok()?)));
+    pair.ok_or("expected a name and a size, such as n=512")
+}
+
+/// An empty list runs no pass, which shows the program as it was read.
+fn passes(text: &str) -> Result<Passes> {
+    text.split_terminator(',').map(|name| name.trim().parse()).collect::<Result<_>>().map(Passes)
+}

@@ -1,0 +1,60 @@
+//! `tfc bench`: times the way from a program's text to its first result, and then whole calls.
+//!
+//! Reading the inputs is never timed. A timed call allocates its outputs and frees them again, as a
+//! caller's loop would.
+
+use std::time::{Duration, Instant};
+
+use tfc::{Executable, Port, Result, Tensor};
+
+use crate::args::BenchArgs;
+use crate::inputs::Inputs;
+use crate::output::print;
+use crate::source::Source;
+
+const MIN_CALLS: usize = 3;
+const MAX_CALLS: usize = 1000;
+
+pub fn bench(BenchArgs { call, seconds, json }: &BenchArgs) -> Result<()> {
+    let (source, reading) = timed(|| Source::read(call))?;
+    let signature = source.signature()?;
+    let inputs = Inputs::for_call(call, signature.inputs())?;
+    let (executable, compiling_and_calling) = timed(|| {
+        let executable = source.compile_for(&inputs.specs(), &call.settings)?;
+        executable.call(&inputs.tensors)?;
+        Ok(executable)
+    })
+    .map_err(|error| inputs.annotate(&error, signature.inputs().iter().map(Port::name)))?;
+
+    let first_ms = milliseconds(reading + compiling_and_calling);
+    let mut run_ms = repeat(&executable, &inputs.tensors, *seconds)?;
+    if *json {
+        return print(serde_json::json!({ "first_ms": first_ms, "run_ms": run_ms }));
+    }
+    run_ms.sort_by(f64::total_cmp);
+    let (fastest, median, calls) = (run_ms[0], run_ms[run_ms.len() / 2], run_ms.len());
+    print(format_args!(
+        "first result  {first_ms:.4} ms\n\
+         fastest call  {fastest:.4} ms\n\
+         median call   {median:.4} ms, of {calls}"
+    ))
+}
+
+/// The milliseconds that each call took.
+fn repeat(executable: &Executable, inputs: &[Tensor], window: Duration) -> Result<Vec<f64>> {
+    let (mut times, start) = (Vec::with_capacity(MAX_CALLS), Instant::now());
+    while times.len() < MIN_CALLS || (times.len() < MAX_CALLS && start.elapsed() < window) {
+        let ((), time) = timed(|| executable.call(inputs).map(drop))?;
+        times.push(milliseconds(time));
+    }
+    Ok(times)
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+    let start = Instant::now();
+    Ok((work()?, start.elapsed()))
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}

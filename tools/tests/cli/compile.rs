@@ -1,0 +1,80 @@
+//! `tfc compile` and `tfc opt`, and the commands in the manual.
+
+use crate::{Sandbox, filled};
+
+#[test]
+fn an_artifact_keeps_its_named_sizes_and_its_guards() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("compile chain.tfc --dim m=4 -o chain.tfcx");
+    for n in [1, 5] {
+        let sizes = format!("--random --dim n={n} --dim k=3");
+        sandbox.ok(&format!("run chain.tfcx {sizes} --threads 1 -o saved.npy"));
+        sandbox.ok(&format!("run chain.tfc {sizes} --dim m=4 --backend interpreter -o judge.npy"));
+        let [saved, judge] =
+            ["saved.npy", "judge.npy"].map(|f| sandbox.load(f).to_vec::<f64>().unwrap());
+        assert_eq!(saved.len(), n);
+        assert!(saved.iter().zip(judge).all(|(a, b)| (a - b).abs() < 1e-12));
+    }
+    sandbox.save("a.npy", &filled(&[2, 3], 1.0));
+    sandbox.save("b.npy", &filled(&[7, 4], 1.0));
+    sandbox.fails("run chain.tfcx a.npy b.npy --random", 1, &["7", "3", "b.npy"]);
+    sandbox.fails("run chain.tfcx --order greedy", 1, &["--order cannot change compiled code"]);
+    sandbox.fails("opt chain.tfcx", 1, &["holds no IR"]);
+}
+
+#[test]
+fn each_stage_can_be_shown_or_written() {
+    let sandbox = Sandbox::new();
+    let stages = ["ir", "loops", "clif", "asm"];
+    let texts = stages.map(|stage| sandbox.ok(&format!("compile ring.json --emit {stage}")));
+    assert!(texts[0].starts_with("func @main"));
+    assert!(texts.windows(2).all(|pair| pair[0] != pair[1] && pair[1].lines().count() > 5));
+    sandbox.ok("compile ring.json --emit ir -o ring.tfc");
+    assert_eq!(sandbox.read("ring.tfc").trim_end(), texts[0].trim_end());
+}
+
+#[test]
+fn compile_refuses_what_it_cannot_write() {
+    let sandbox = Sandbox::new();
+    sandbox.write("out.tfcx", "precious");
+    let cases = [
+        ("chain.tfc --emit ptx", "no --emit ptx; it has ir, loops, clif, asm"),
+        ("chain.tfc -o out.so", "an artifact is a .tfcx file"),
+        ("chain.tfc --emit asm -o out.tfcx", "--emit writes text"),
+        ("chain.tfc --dim q=2 -o out.tfcx", "no size named q"),
+        ("ring.json --dim a=2 -o out.tfcx", "a network's sizes are fixed"),
+        ("chain.tfc --backend interpreter -o out.tfcx", "no code to save"),
+    ];
+    for (words, why) in cases {
+        sandbox.fails(&format!("compile {words}"), 1, &[why]);
+    }
+    assert_eq!(sandbox.read("out.tfcx"), "precious");
+}
+
+#[test]
+fn opt_runs_the_passes_that_it_is_given() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.ok("opt chain.tfc"), sandbox.ok("compile chain.tfc --emit ir"));
+    assert_eq!(sandbox.ok("opt chain.tfc --passes=").matches("einsum").count(), 1);
+    assert_eq!(sandbox.ok("opt chain.tfc --passes order").matches("einsum").count(), 2);
+
+    let listed = sandbox.ok("opt --list-passes");
+    let names: Vec<&str> = listed.lines().filter_map(|line| line.split(' ').next()).collect();
+    let printed =
+        sandbox.ok(&format!("opt chain.tfc --print-after-all --passes {}", names.join(",")));
+    assert!(printed.lines().filter_map(|line| line.strip_prefix("; after ")).eq(names));
+}
+
+#[test]
+fn every_command_in_the_manual_runs() {
+    let sandbox = Sandbox::new();
+    for (name, shape) in [("a.npy", &[2, 3][..]), ("b.npy", &[3, 4]), ("v.npy", &[4])] {
+        sandbox.save(name, &filled(shape, 0.5));
+    }
+    let manual = include_str!("../../../docs/cli.md").replace("examples/", "").replace('\'', "");
+    let commands: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("tfc ")).collect();
+    assert!(commands.len() > 5);
+    for command in commands {
+        sandbox.ok(command);
+    }
+}

@@ -1,0 +1,103 @@
+//! `tfc run` and `tfc bench`: programs, and the ways to give them inputs.
+
+use tfc::{Tensor, npz};
+
+use crate::{Sandbox, filled};
+
+const DIFFERENCE: &str = "func @main(%a: i32[n], %b: i32[n]) {
+  %d = sub %a, %b
+  return %d, %a
+}";
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let (a, b) = (filled(&[2], 5), filled(&[2], 3));
+    sandbox.write("d.tfc", DIFFERENCE);
+    sandbox.save("a.npy", &a);
+    sandbox.save("b.npy", &b);
+    sandbox.save("n=3.npy", &filled(&[3], 1));
+    npz::write(sandbox.path("named.npz"), [("b", &b), ("extra", &b), ("a", &a)]).unwrap();
+    npz::write(sandbox.path("numbered.npz"), [("arr_1", &b), ("arr_0", &a)]).unwrap();
+    npz::write(sandbox.path("misspelt.npz"), [("a", &a), ("B", &b)]).unwrap();
+    sandbox
+}
+
+fn save_ring(sandbox: &Sandbox, second: Tensor) {
+    let operands = [filled(&[2, 3], 1_u8), second, filled(&[4, 5], 1_u8), filled(&[5, 2], 1_u8)];
+    let members = operands.iter().enumerate().map(|(i, operand)| (format!("arr_{i}"), operand));
+    npz::write(sandbox.path("ring.npz"), members).unwrap();
+}
+
+#[test]
+fn inputs_go_by_position_or_by_name() {
+    let sandbox = sandbox();
+    let expected = [("arr_0".to_owned(), filled(&[2], 2)), ("arr_1".to_owned(), filled(&[2], 5))];
+    for inputs in ["a.npy b.npy", "b=b.npy a=a.npy", "b.npy a=a.npy", "named.npz", "numbered.npz"] {
+        sandbox.ok(&format!("run d.tfc {inputs} -o out.npz"));
+        assert_eq!(npz::read(sandbox.path("out.npz")).unwrap(), expected, "{inputs}");
+    }
+    assert_eq!(sandbox.ok("run d.tfc named.npz"), "[2 2]\n[5 5]\n");
+}
+
+#[test]
+fn inputs_that_do_not_fit_are_refused() {
+    let sandbox = sandbox();
+    let cases: [(&str, &[&str]); 8] = [
+        ("a.npy", &["input b, i32[n], is missing"]),
+        ("misspelt.npz", &["input b", "B in misspelt.npz"]),
+        ("a.npy b.npy b.npy", &["one input too many"]),
+        ("named.npz a=b.npy", &["input a is given twice"]),
+        ("c=a.npy", &["no input named c; it has a, b"]),
+        ("a.npy n=3.npy", &["axis 0 is 3, not 2", "from a.npy", "from n=3.npy"]),
+        ("w.safetensors", &["cannot read safetensors"]),
+        ("named.npz -o out.npy", &["holds one tensor, but there are 2"]),
+    ];
+    for (inputs, phrases) in cases {
+        sandbox.fails(&format!("run d.tfc {inputs}"), 1, phrases);
+    }
+}
+
+#[test]
+fn programs_that_cannot_be_read_are_refused() {
+    let sandbox = sandbox();
+    sandbox.write("bad.tfc", &DIFFERENCE.replace("sub", "subtract"));
+    sandbox.write("bad.json", "{");
+    sandbox.write("bad.tfcx", "not an artifact");
+    sandbox.fails("run bad.tfc", 1, &["bad.tfc:2:", "%d = subtract %a, %b"]);
+    sandbox.fails("run bad.json", 1, &["bad.json", "line 1"]);
+    sandbox.fails("run bad.tfcx", 1, &["bad.tfcx"]);
+    sandbox.fails("run absent.tfc", 1, &["cannot read absent.tfc"]);
+    sandbox.fails("run jax.mlir", 1, &["cannot read StableHLO"]);
+    sandbox.fails("run a.npy", 1, &["a program is a .tfc, .tfcx or .json file"]);
+}
+
+#[test]
+fn a_network_without_a_dtype_takes_its_inputs() {
+    let sandbox = sandbox();
+    save_ring(&sandbox, filled(&[3, 4], 3_i8));
+    sandbox.ok("run ring.json ring.npz -o out.npy");
+    assert_eq!(sandbox.load("out.npy"), Tensor::scalar(360_i16));
+
+    save_ring(&sandbox, filled(&[3, 7], 3_i8));
+    let phrases = ["label c has size 4, but axis 1 of operand1 is 7", "arr_1 in ring.npz"];
+    sandbox.fails("run ring.json ring.npz", 1, &phrases);
+}
+
+#[test]
+fn random_inputs_repeat_and_need_their_sizes() {
+    let sandbox = sandbox();
+    let line = "run chain.tfc --random --dim n=2 --dim k=3 --dim m=4";
+    assert_eq!(sandbox.ok(line), sandbox.ok(line));
+    assert!(sandbox.ok("run d.tfc a.npy --random").ends_with("[5 5]\n"));
+    sandbox.fails("run chain.tfc --random --dim n=2", 1, &["--dim to fix size k"]);
+}
+
+#[test]
+fn bench_times_at_least_three_calls() {
+    let sandbox = sandbox();
+    let report = sandbox.ok("bench ring.json --random --seconds 0 --json --threads 1 --no-cache");
+    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+    assert!(report["first_ms"].as_f64().unwrap() > 0.0);
+    assert_eq!(report["run_ms"].as_array().unwrap().len(), 3);
+    assert!(sandbox.ok("bench d.tfc named.npz --seconds 0.01").contains("median call"));
+}
