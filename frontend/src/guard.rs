@@ -8,7 +8,9 @@ use tfc_ir::{Dim, DimComparison, Guard, Relation};
 use crate::trace;
 
 macro_rules! guards {
-    ($($(#[$doc:meta])* $name:ident($a:ident, $b:ident): $lhs:ident $comparison:ident $rhs:ident,)*) => {$(
+    ($(
+        $(#[$doc:meta])* $name:ident($a:ident, $b:ident): $lhs:ident $comparison:ident $rhs:ident,
+    )*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name($a: impl Into<Dim>, $b: impl Into<Dim>) {

@@ -54,7 +54,7 @@ pub(crate) fn overflows(scalar: Scalar, dtype: DType) -> bool {
     dtype.is_integer() && integer(scalar).is_some_and(|n| integer(scalar.cast(dtype)) != Some(n))
 }
 
-/// The dtype in which `operands` meet, which is weak only if they all are. `None` if there are none.
+/// The dtype in which `operands` meet, which is weak only if they all are.
 pub(crate) fn common(operands: &[(DType, Strength)]) -> Option<(DType, Strength)> {
     let promoted = |wanted| {
         DType::promote_all(operands.iter().filter(|(_, s)| *s == wanted).map(|(dtype, _)| *dtype))

@@ -113,7 +113,11 @@ macro_rules! leaves {
             type Leaf = Self;
             type With<U> = U;
 
-            fn rebuild<'a, U>(&'a self, path: &Path, leaf: &mut impl FnMut(&Path, &'a Self) -> U) -> U {
+            fn rebuild<'a, U>(
+                &'a self,
+                path: &Path,
+                leaf: &mut impl FnMut(&Path, &'a Self) -> U,
+            ) -> U {
                 leaf(path, self)
             }
 

@@ -54,7 +54,9 @@ fn impls(input: &DeriveInput, fields: &[Member]) -> TokenStream {
                 path: &#private::Path,
                 leaf: &mut impl ::core::ops::FnMut(&#private::Path, &'a Self::Leaf) -> __U,
             ) -> Self::With<__U> {
-                #name { #(#fields: ::tfc::Tree::rebuild(&self.#fields, &path.join(&#steps), leaf),)* }
+                #name {
+                    #(#fields: ::tfc::Tree::rebuild(&self.#fields, &path.join(&#steps), leaf),)*
+                }
             }
 
             fn visit_mut<'a>(&'a mut self, leaf: &mut impl ::core::ops::FnMut(&'a mut Self::Leaf)) {

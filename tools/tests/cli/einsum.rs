@@ -53,7 +53,7 @@ fn refused_input_is_explained_and_leaves_the_output_alone() {
     let sandbox = sandbox();
     sandbox.write("out.npy", "precious");
     sandbox.write("damaged.npy", "not NumPy's");
-    sandbox.save("long.npy", &filled(&[1 << 16], 1_u8));
+    sandbox.save("long.npy", &filled(&[1 << 16], 1.0_f32));
     let sizes = [
         "label i: axis 0 of operand0 is 2, axis 0 of operand1 is 3",
         "operand0 is i32[2, 3], from m.npy",
