@@ -238,6 +238,19 @@ impl Tensor {
         Ok(bytemuck::checked::cast_slice(bytes))
     }
 
+    /// Borrows the elements for writing, if the tensor is contiguous, holds `T`, and shares its
+    /// memory with no other.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
+        let len = self.as_slice::<T>().ok()?.len();
+        if len == 0 {
+            return Some(&mut []);
+        }
+        let start = self.as_mut_ptr()?;
+        // SAFETY: `as_slice` found `len` valid and aligned elements of `T` here, nothing else views
+        // them, and `self` stays borrowed.
+        Some(unsafe { std::slice::from_raw_parts_mut(start.cast(), len) })
+    }
+
     /// Copies the elements out.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.expect_dtype(T::DTYPE)?;

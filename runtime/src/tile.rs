@@ -254,8 +254,8 @@ impl<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize>
     ) -> R::Vector<S> {
         let at = row.wrapping_add(j * Self::VECTOR_BYTES);
         match last {
-            // SAFETY: the mask leaves only lanes within the row.
             Some(mask) if j == N - 1 => {
+                // SAFETY: the mask leaves only lanes within the row.
                 cast(unsafe { self.simd.mask_load_ptr_u32s(mask, at.cast()) })
             }
             // SAFETY: the whole vector is within the row.

@@ -119,8 +119,19 @@ impl Translator<'_> {
             return self.builder.ins().load(register(ty), ACCESS, address, offset);
         };
         let bits = self.builder.ins().load(register(carrier.times(1)), ACCESS, address, offset);
-        let vector = self.builder.ins().scalar_to_vector(full(carrier), bits);
-        self.reinterpret(register(ty), vector)
+        self.in_low_lane(register(ty), bits)
+    }
+
+    /// A vector of type `ty` that starts with the bits of `scalar`.
+    fn in_low_lane(&mut self, ty: ir::Type, mut scalar: Value) -> Value {
+        let mut lane = self.builder.func.dfg.value_type(scalar);
+        if lane.bytes() < 4 {
+            // No instruction moves fewer than 32 bits to a vector register.
+            (lane, scalar) = (types::I32, self.builder.ins().uextend(types::I32, scalar));
+        }
+        let full = lane.by(VECTOR_BYTES as u32 / lane.bytes()).expect("a scalar fits in a vector");
+        let vector = self.builder.ins().scalar_to_vector(full, scalar);
+        self.reinterpret(ty, vector)
     }
 
     pub fn store(&mut self, address: Val, offset: i32, val: Val) {
@@ -154,6 +165,9 @@ impl Translator<'_> {
                 this.binary(op, ty.lane.times(1), scalars)
             });
         }
+        if op == Binary::Mul && register(ty) == types::I8X16 {
+            return self.multiply_bytes([a, b]);
+        }
         let ins = self.builder.ins();
         match op {
             Binary::Add if float => ins.fadd(a, b),
@@ -177,6 +191,18 @@ impl Translator<'_> {
             Binary::Or => ins.bor(a, b),
             Binary::Xor => ins.bxor(a, b),
         }
+    }
+
+    /// x86 multiplies no lanes narrower than 16 bits, so the even and the odd bytes go separately.
+    fn multiply_bytes(&mut self, factors: [Value; 2]) -> Value {
+        let [a, b] = factors.map(|factor| self.reinterpret(types::I16X8, factor));
+        let odd_bytes = self.constant(Lane::I16.times(VECTOR_BYTES / 2), 0xff00);
+        let eight = self.builder.ins().iconst(types::I32, 8);
+        let (a_odd, b_odd) =
+            (self.builder.ins().ushr(a, eight), self.builder.ins().band(b, odd_bytes));
+        let (even, odd) = (self.builder.ins().imul(a, b), self.builder.ins().imul(a_odd, b_odd));
+        let both = self.builder.ins().bitselect(odd_bytes, odd, even);
+        self.reinterpret(types::I8X16, both)
     }
 
     fn compare(&mut self, op: Compare, ty: Type, [a, b]: [Value; 2]) -> Value {
@@ -255,7 +281,7 @@ impl Translator<'_> {
 
     fn vector(&mut self, ty: Type, mut scalar: impl FnMut(&mut Self, usize) -> Value) -> Value {
         let first = scalar(self, 0);
-        let start = self.builder.ins().scalar_to_vector(register(ty), first);
+        let start = self.in_low_lane(register(ty), first);
         (1..ty.lanes).fold(start, |vector, lane| {
             let next = scalar(self, lane);
             self.builder.ins().insertlane(vector, next, lane as u8)

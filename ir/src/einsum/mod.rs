@@ -108,25 +108,22 @@ impl EinsumSpec {
                 )));
             }
             for (axis, &label) in term.iter().enumerate() {
-                let stretches = operand.ty.shape[axis] == Dim::ONE;
+                let extent = operand.ty.shape[axis];
                 // The axes of a diagonal never stretch to each other.
                 let repeats = term[..axis].iter().position(|&earlier| earlier == label);
-                let partner = match repeats {
-                    Some(earlier) => (operand, earlier),
-                    None if stretches => continue,
-                    None => *first_use[label].get_or_insert((operand, axis)),
-                };
-                let relation =
-                    Relation::equal(partner.0.ty.shape[partner.1], operand.ty.shape[axis]);
-                if relation.lhs != relation.rhs {
-                    let message = format!(
-                        "einsum label {}: axis {} of {} is {{lhs}}, axis {axis} of {} is {{rhs}}",
-                        self.name(label),
-                        partner.1,
-                        partner.0.name,
-                        operand.name
-                    );
-                    guards.push(Guard::new(relation, message));
+                let first =
+                    (extent != Dim::ONE).then(|| *first_use[label].get_or_insert((operand, axis)));
+                for (partner, at) in repeats.map(|at| (operand, at)).into_iter().chain(first) {
+                    if partner.ty.shape[at] != extent {
+                        let message = format!(
+                            "einsum label {}: axis {at} of {} is {{lhs}}, axis {axis} of {} is {{rhs}}",
+                            self.name(label),
+                            partner.name,
+                            operand.name
+                        );
+                        let relation = Relation::equal(partner.ty.shape[at], extent);
+                        guards.push(Guard::new(relation, message));
+                    }
                 }
             }
         }
