@@ -60,3 +60,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust-api.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
