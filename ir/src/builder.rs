@@ -6,6 +6,7 @@ use tfc_runtime::ErrorKind;
 
 use crate::function::ValueData;
 use crate::op::Operand;
+use crate::region::{MAX_REGION_DEPTH, too_deep};
 use crate::{
     Definition, Diagnostic, Dim, Function, Guard, Inst, InstData, Op, Param, Relation, Span,
     Symbol, TensorType, Value,
@@ -28,6 +29,17 @@ impl Builder {
         Self { function: Function { name: name.into(), ..Function::default() }, ..Self::default() }
     }
 
+    /// An empty function for a [`Region`](crate::Region). It may use any symbol; whether that is
+    /// known is checked when its op is added to a function.
+    pub fn region() -> Self {
+        Self { function: Function { is_region: true, ..Function::default() }, ..Self::default() }
+    }
+
+    /// An empty function with the name of `function`, and for a region if that is.
+    pub fn like(function: &Function) -> Self {
+        if function.is_region() { Self::region() } else { Self::new(function.name()) }
+    }
+
     /// The function so far, which has no results yet.
     pub fn function(&self) -> &Function {
         &self.function
@@ -36,6 +48,11 @@ impl Builder {
     /// The type of `value`.
     pub fn ty(&self, value: Value) -> &TensorType {
         self.function.ty(value)
+    }
+
+    /// The source position of what is added now.
+    pub fn span(&self) -> Option<Span> {
+        self.span
     }
 
     /// Sets the source position of all that is added from now on.
@@ -105,7 +122,10 @@ impl Builder {
     pub fn append(&mut self, op: Op, args: &[Value]) -> Result<Inst, Diagnostic> {
         let span = self.span;
         let at_span = |diagnostic: Diagnostic| diagnostic.at(span);
-        self.check_dims(op.dims()).map_err(at_span)?;
+        self.check_dims(&op.dims()).map_err(at_span)?;
+        if op.regions().any(|region| region.depth() > MAX_REGION_DEPTH) {
+            return Err(at_span(too_deep()));
+        }
         let mut guards = Vec::new();
         let types = op.infer(&operands(&self.function, args), &mut guards).map_err(at_span)?;
         for ty in &types {
@@ -113,6 +133,8 @@ impl Builder {
         }
         guards.into_iter().try_for_each(|guard| self.guard(guard))?;
 
+        let sizes = op.regions().map(|region| region.size).chain([1]);
+        self.function.size = sizes.fold(self.function.size, usize::saturating_add);
         let definition = Definition::Result(self.function.insts.next_key());
         let define = |ty| self.function.values.push(ValueData { ty, definition, name: None });
         let results = types.into_iter().map(define).collect();
@@ -136,6 +158,9 @@ impl Builder {
     fn check_dims(&self, dims: &[Dim]) -> Result<(), Diagnostic> {
         if dims.iter().any(|dim| dim.overflowed()) {
             return Err(Diagnostic::shape("a size overflows 64 bits"));
+        }
+        if self.function.is_region {
+            return Ok(());
         }
         match dims.iter().flat_map(|dim| dim.symbols()).find(|s| !self.symbols.contains(s)) {
             Some(symbol) => Err(Diagnostic::shape(format!(

@@ -91,3 +91,9 @@ impl From<Diagnostic> for Error {
         Self::new(diagnostic.kind, diagnostic.to_string())
     }
 }
+
+impl From<Error> for Diagnostic {
+    fn from(error: Error) -> Self {
+        Self::new(error.kind(), error.to_string())
+    }
+}

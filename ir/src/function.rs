@@ -66,7 +66,8 @@ pub(crate) struct ValueData {
     pub name: Option<String>,
 }
 
-/// A tensor program. Each of its symbols is the extent of some axis of a parameter.
+/// A tensor program. Each of its symbols is the extent of some axis of a parameter, unless it is the
+/// function of a [`Region`](crate::Region).
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     pub(crate) name: String,
@@ -75,12 +76,20 @@ pub struct Function {
     pub(crate) insts: PrimaryMap<Inst, InstData>,
     pub(crate) values: PrimaryMap<Value, ValueData>,
     pub(crate) results: Vec<Value>,
+    pub(crate) is_region: bool,
+    /// The number of instructions, those in regions included.
+    pub(crate) size: usize,
 }
 
 impl Function {
     /// The name, without its `@`.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it lies inside an op, and takes its symbols from the function around that.
+    pub fn is_region(&self) -> bool {
+        self.is_region
     }
 
     /// The inputs.

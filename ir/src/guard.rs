@@ -34,8 +34,21 @@ impl Relation {
         Self { lhs, comparison: DimComparison::Eq, rhs }
     }
 
+    /// `lhs <= rhs`
+    pub fn at_most(lhs: Dim, rhs: Dim) -> Self {
+        Self { lhs, comparison: DimComparison::Le, rhs }
+    }
+
     /// Whether the relation holds, if the normal form of its sides settles that.
     pub fn decide(self) -> Option<bool> {
+        if let (Some(lhs), Some(rhs)) = (self.lhs.as_constant(), self.rhs.as_constant()) {
+            return Some(match self.comparison {
+                DimComparison::Eq => lhs == rhs,
+                DimComparison::Ne => lhs != rhs,
+                DimComparison::Lt => lhs < rhs,
+                DimComparison::Le => lhs <= rhs,
+            });
+        }
         let gap = self.rhs - self.lhs;
         let at_least = |gap: Dim, bound: i64| (gap - bound).is_non_negative();
         let differ = at_least(gap, 1) || at_least(-gap, 1);

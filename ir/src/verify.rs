@@ -6,7 +6,9 @@
 //! - Every instruction meets its op's type rule, and its results have the types that the rule gives.
 //! - Every relation that an op needs is plainly true or is among the function's guards. No guard is
 //!   plainly true, plainly false or repeated.
-//! - Every symbol is, by itself, the extent of an axis of a parameter.
+//! - Every symbol, in regions too, is by itself the extent of an axis of a parameter of the outermost
+//!   function.
+//! - Every region meets these rules with guards of its own, and regions nest only to a fixed depth.
 //! - No size has overflowed, and no tensor is known to take more than 2^63 bytes.
 //!
 //! The [`Builder`] is the one statement of most of these, so the function is built a second time.
@@ -20,8 +22,7 @@ use crate::{Builder, Definition, Diagnostic, Function, Value};
 
 /// Checks `function`. Every failure is a bug in the code that made it, so has kind `Internal`.
 pub fn verify(function: &Function) -> Result<(), Diagnostic> {
-    let verifier = Verifier { function, builder: Builder::default(), copies: HashMap::new() };
-    verifier.run().map_err(|Diagnostic { message, span, .. }| {
+    Verifier::run(function).map_err(|Diagnostic { message, span, .. }| {
         let message = format!("invalid function @{}: {message}", function.name());
         Diagnostic::new(ErrorKind::Internal, message).at(span)
     })
@@ -35,12 +36,14 @@ struct Verifier<'a> {
 }
 
 impl Verifier<'_> {
-    fn run(mut self) -> Result<(), Diagnostic> {
-        self.params()?;
-        self.guards()?;
-        self.insts()?;
-        let results = self.uses(self.function.results())?;
-        self.builder.finish(results).map(drop)
+    fn run(function: &Function) -> Result<(), Diagnostic> {
+        let (builder, copies) = (Builder::like(function), HashMap::new());
+        let mut verifier = Verifier { function, builder, copies };
+        verifier.params()?;
+        verifier.guards()?;
+        verifier.insts()?;
+        let results = verifier.uses(function.results())?;
+        verifier.builder.finish(results).map(drop)
     }
 
     fn params(&mut self) -> Result<(), Diagnostic> {
@@ -70,6 +73,11 @@ impl Verifier<'_> {
         for (inst, data) in self.function.insts() {
             let (op, at_inst) = (data.op.name(), |error: Diagnostic| error.at(data.span));
             let args = self.uses(&data.args).map_err(at_inst)?;
+            for region in data.op.regions() {
+                Self::run(region).map_err(|Diagnostic { message, span, .. }| {
+                    at_inst(broken(format!("in a region of {op}: {message}")).at(span))
+                })?;
+            }
             let copy = self.builder.append(data.op.clone(), &args).map_err(at_inst)?;
             let rebuilt = self.builder.function();
             if let Some(guard) = rebuilt.guards().get(self.function.guards().len()) {

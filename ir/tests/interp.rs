@@ -4,7 +4,7 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use tfc_ir::einsum::Notation;
-use tfc_ir::{BinaryOp, Dim, Op, Order, interp};
+use tfc_ir::{BinaryOp, Dim, Op, Order, Semiring, interp};
 use tfc_runtime::{DType, Element, ErrorKind, Tensor};
 
 /// One loop over every label, with no intermediate.
@@ -61,7 +61,7 @@ fn einsum_agrees_with_its_definition_in_every_order() {
         let ranks = terms.iter().map(Vec::len).collect_vec();
         let (spec, _) = Notation::from_labels(terms, Some(output)).resolve(&ranks).unwrap();
         for order in [Order::Auto, Order::LeftToRight, Order::Path(random_path(rng, ranks.len()))] {
-            let op = Op::Einsum { spec: spec.clone(), order };
+            let op = Op::Einsum { spec: spec.clone(), order, semiring: Semiring::Arithmetic };
             assert_eq!(interp::eval(&op, &operands).unwrap()[0], expected, "seed {seed}: {spec}");
         }
     }
@@ -82,7 +82,10 @@ fn a_grid_of_a_hundred_tensors_finishes() {
     let ranks = terms.iter().map(Vec::len).collect_vec();
     let ones = |&rank: &usize| Tensor::from_fn(vec![2; rank], |_| 1.0).unwrap();
     let (spec, order) = Notation::from_labels(terms, None).resolve(&ranks).unwrap();
-    let result = interp::eval(&Op::Einsum { spec, order }, &ranks.iter().map(ones).collect_vec());
+    let result = interp::eval(
+        &Op::Einsum { spec, order, semiring: Semiring::Arithmetic },
+        &ranks.iter().map(ones).collect_vec(),
+    );
     assert_eq!(result.unwrap()[0].item::<f64>().unwrap(), 2f64.powi(180));
 }
 

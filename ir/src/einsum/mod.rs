@@ -1,6 +1,7 @@
 //! The `einsum` op: a sum of products over any number of operands.
 
 mod notation;
+mod semiring;
 
 use std::hash::{Hash, Hasher};
 
@@ -8,6 +9,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use itertools::Itertools;
 
 pub use self::notation::Notation;
+pub use self::semiring::Semiring;
 use crate::op::Operand;
 use crate::{Diagnostic, Dim, Guard, Relation};
 

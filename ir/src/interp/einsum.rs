@@ -4,26 +4,30 @@
 //! nothing else needs it.
 
 use std::collections::BTreeMap;
+use std::ops::{BitAnd, BitOr};
 
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use num_complex::Complex64;
-use tfc_runtime::{Element, Error, ErrorKind, Kind, Result, Tensor};
+use tfc_runtime::{DType, Element, Error, ErrorKind, Kind, Result, Tensor};
 
+use super::{collect, scalar};
 use crate::einsum::number_path;
-use crate::{EinsumSpec, Label, Order};
+use crate::{EinsumSpec, Label, Order, Semiring};
 
 /// The result, of this shape, for operands that fit `spec`.
 pub(super) fn eval(
     spec: &EinsumSpec,
     order: &Order,
+    semiring: Semiring,
     operands: &[Tensor],
     shape: &[usize],
 ) -> Result<Tensor> {
     let (dtype, count) = (operands[0].dtype(), operands.len());
     // The result is empty, or each element is an empty sum, whatever the other operands hold.
     if operands.iter().any(Tensor::is_empty) {
-        return Tensor::zeros(dtype, shape);
+        let zeros = std::iter::repeat_n(semiring.zero(dtype), size(shape.iter().copied())?);
+        return Tensor::from_scalars(dtype, shape, zeros);
     }
     let steps = match order {
         Order::Path(path) => number_path(path, count)?,
@@ -33,39 +37,44 @@ pub(super) fn eval(
         Order::Auto | Order::Greedy | Order::Optimal => vec![(0..count).collect()],
     };
     let network = Network::new(spec, operands);
-    match dtype.kind() {
-        Kind::Bool => network.contract::<bool>(&steps, shape),
-        Kind::Signed | Kind::Unsigned => network.contract::<u64>(&steps, shape),
-        Kind::Float => network.contract::<f64>(&steps, shape),
-        Kind::Complex => network.contract::<Complex64>(&steps, shape),
+    let on_floats = |op| {
+        move |a: f64, b: f64| f64::from_scalar(scalar::binary(op, DType::F64, a.into(), b.into()))
+    };
+    match (dtype.kind(), semiring) {
+        (Kind::Bool, _) => {
+            network.contract(Algebra::new(false, &bool::bitor, &bool::bitand), &steps, shape)
+        }
+        (Kind::Signed | Kind::Unsigned, _) => {
+            network.contract(Algebra::new(0, &u64::wrapping_add, &u64::wrapping_mul), &steps, shape)
+        }
+        (Kind::Complex, _) => network.contract(
+            Algebra::new(Complex64::ZERO, &|a, b| a + b, &|a, b| a * b),
+            &steps,
+            shape,
+        ),
+        (Kind::Float, Semiring::Arithmetic) => {
+            network.contract(Algebra::new(0.0, &|a, b| a + b, &|a, b| a * b), &steps, shape)
+        }
+        (Kind::Float, _) => {
+            let zero = f64::from_scalar(semiring.zero(DType::F64));
+            let (add, mul) = (on_floats(semiring.sum().op()), on_floats(semiring.product()));
+            network.contract(Algebra::new(zero, &add, &mul), &steps, shape)
+        }
     }
 }
 
-/// The arithmetic of one kind of dtype.
-trait Semiring: Element + Default {
-    fn add(self, other: Self) -> Self;
-    fn mul(self, other: Self) -> Self;
+/// A semiring on the widest type of one kind of dtype.
+#[derive(Clone, Copy)]
+struct Algebra<'a, T> {
+    zero: T,
+    add: &'a dyn Fn(T, T) -> T,
+    mul: &'a dyn Fn(T, T) -> T,
 }
 
-macro_rules! semirings {
-    ($($element:ty: $add:path, $mul:path;)*) => {$(
-        impl Semiring for $element {
-            fn add(self, other: Self) -> Self {
-                $add(self, other)
-            }
-
-            fn mul(self, other: Self) -> Self {
-                $mul(self, other)
-            }
-        }
-    )*};
-}
-
-semirings! {
-    bool: std::ops::BitOr::bitor, std::ops::BitAnd::bitand;
-    u64: u64::wrapping_add, u64::wrapping_mul;
-    f64: std::ops::Add::add, std::ops::Mul::mul;
-    Complex64: std::ops::Add::add, std::ops::Mul::mul;
+impl<'a, T> Algebra<'a, T> {
+    fn new(zero: T, add: &'a dyn Fn(T, T) -> T, mul: &'a dyn Fn(T, T) -> T) -> Self {
+        Self { zero, add, mul }
+    }
 }
 
 /// How far in a row-major array each label moves. A label on several axes moves along their
@@ -119,22 +128,27 @@ impl<'a> Network<'a> {
     }
 
     /// Takes `steps`, which are numbered as [`number_path`] does it.
-    fn contract<T: Semiring>(mut self, steps: &[Vec<usize>], shape: &[usize]) -> Result<Tensor> {
+    fn contract<T: Element + Default>(
+        mut self,
+        algebra: Algebra<T>,
+        steps: &[Vec<usize>],
+        shape: &[usize],
+    ) -> Result<Tensor> {
         let mut factors = Vec::<Factor<T>>::new();
         for (term, operand) in self.spec.inputs().iter().zip(self.operands) {
             let elements = collect(operand.len(), operand.scalars().map(T::from_scalar))?;
             let operand = Factor { strides: strides(term, operand.shape()), elements };
-            factors.push(self.join([&operand], |[x]| x)?);
+            factors.push(self.join(algebra, [&operand], |[x]| x)?);
         }
         for step in steps {
             let group = step.iter().map(|&number| std::mem::take(&mut factors[number])).collect();
-            factors.push(self.join_greedily(group)?);
+            factors.push(self.join_greedily(algebra, group)?);
         }
         let last = factors.pop().expect("an einsum has an operand");
 
         // Only the diagonal of a repeated output label is written.
         let len = size(shape.iter().copied())?;
-        let mut result = collect(len, std::iter::repeat_n(T::default(), len))?;
+        let mut result = collect(len, std::iter::repeat_n(algebra.zero, len))?;
         let labels = last.labels().collect_vec();
         let positions = self.offsets(&labels, &strides(self.spec.output(), shape))?;
         positions.into_iter().zip(last.elements).for_each(|(position, x)| result[position] = x);
@@ -143,7 +157,11 @@ impl<'a> Network<'a> {
 
     /// Joins a group into one factor. Each time it takes the pair with a common label that frees
     /// the most memory, or else the two smallest.
-    fn join_greedily<T: Semiring>(&mut self, mut group: Vec<Factor<T>>) -> Result<Factor<T>> {
+    fn join_greedily<T: Copy>(
+        &mut self,
+        algebra: Algebra<T>,
+        mut group: Vec<Factor<T>>,
+    ) -> Result<Factor<T>> {
         while group.len() > 1 {
             group.sort_by_key(|factor| factor.elements.len());
             let mut holding = BTreeMap::<Label, Vec<usize>>::new();
@@ -154,7 +172,7 @@ impl<'a> Network<'a> {
             let scored = pairs.map(|(i, j)| (self.growth([&group[i], &group[j]]), (i, j)));
             let (i, j) = scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or((0, 1), |best| best.1);
             let (b, a) = (group.remove(j), group.remove(i));
-            group.push(self.join([&a, &b], |[x, y]| x.mul(y))?);
+            group.push(self.join(algebra, [&a, &b], |[x, y]| (algebra.mul)(x, y))?);
         }
         Ok(group.pop().expect("a step has an operand"))
     }
@@ -174,8 +192,9 @@ impl<'a> Network<'a> {
     }
 
     /// Replaces `factors` with the sum of their `product` over the labels that only they have.
-    fn join<T: Semiring, const N: usize>(
+    fn join<T: Copy, const N: usize>(
         &mut self,
+        algebra: Algebra<T>,
         factors: [&Factor<T>; N],
         product: impl Fn([T; N]) -> T,
     ) -> Result<Factor<T>> {
@@ -190,7 +209,10 @@ impl<'a> Network<'a> {
         let term = |i: usize, k: usize| {
             product(std::array::from_fn(|n| factors[n].elements[outer[n][i] + inner[n][k]]))
         };
-        let sum = |i| (1..inner[0].len()).fold(term(i, 0), |total, k| total.add(term(i, k)));
+        let sum = |i| match summed.is_empty() {
+            true => term(i, 0),
+            false => (0..inner[0].len()).map(|k| term(i, k)).fold(algebra.zero, algebra.add),
+        };
         let len = outer[0].len();
         let shape = kept.iter().map(|&label| self.extents[label]).collect_vec();
         Ok(Factor { elements: collect(len, (0..len).map(sum))?, strides: strides(&kept, &shape) })
@@ -213,14 +235,4 @@ impl<'a> Network<'a> {
 fn size(mut extents: impl Iterator<Item = usize>) -> Result<usize> {
     let too_big = || Error::new(ErrorKind::OutOfMemory, "einsum needs more than 2^64 elements");
     extents.try_fold(1, usize::checked_mul).ok_or_else(too_big)
-}
-
-/// A vector with room for `len` items, or an error if there is no such room.
-fn collect<T>(len: usize, items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
-    let mut vec = Vec::new();
-    vec.try_reserve_exact(len).map_err(|_| {
-        Error::new(ErrorKind::OutOfMemory, format!("einsum cannot allocate {len} elements"))
-    })?;
-    vec.extend(items);
-    Ok(vec)
 }

@@ -1,67 +1,44 @@
 //! The reference interpreter, which defines what each op means and judges passes and backends.
 //!
 //! It is written to be plainly right, and shares no code with them. Each op rounds to its dtype.
-//! Reductions and einsums on floats work in double precision and round once, at the end. Results
-//! may be strided views of the inputs.
+//! `reduce` and `einsum` on floats work in double precision and round once, at the end. Results may
+//! be strided views of the inputs.
 
+mod combine;
+mod control;
 mod einsum;
+mod indexing;
 mod scalar;
 
 use std::collections::HashMap;
 
-use itertools::{Itertools, izip};
-use tfc_runtime::{DType, Error, ErrorKind, Kind, Result, Scalar, Tensor};
+use itertools::Itertools;
+use smallvec::SmallVec;
+use tfc_runtime::{DType, Error, ErrorKind, Result, Scalar, Tensor};
 
-use crate::op::Operand;
-use crate::{
-    Combiner, Diagnostic, Dim, DimComparison, Function, Guard, Op, Symbol, TensorType, Value,
-};
+use self::combine::ScalarRegion;
+use crate::op::{Operand, counted};
+use crate::{Diagnostic, Dim, Function, Guard, Op, Relation, Symbol, TensorType, Value};
 
 /// Calls `function`, after checking `inputs` against its parameters and its guards. The inputs may
 /// have any strides.
 pub fn run(function: &Function, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let sizes = bind(function, inputs)?;
-    let resolve = |dim: Dim| dim.substitute(|symbol| sizes.get(&symbol).copied());
-    function.guards().iter().try_for_each(|guard| check(guard, resolve))?;
-
-    let params = function.params().iter().map(|param| param.value);
-    let mut values: HashMap<Value, Tensor> = params.zip(inputs.iter().cloned()).collect();
-    let args = function.insts().flat_map(|(_, inst)| &inst.args);
-    let mut uses_left = args.chain(function.results()).counts();
-    for (_, inst) in function.insts() {
-        let args = inst.args.iter().map(|arg| values[arg].clone()).collect_vec();
-        let results = eval(&inst.op.clone().map_dims(resolve), &args)
-            .map_err(|error| Diagnostic::new(error.kind(), error.to_string()).at(inst.span))?;
-        values.extend(inst.results.iter().copied().zip(results));
-        for arg in &inst.args {
-            if *uses_left.entry(arg).and_modify(|uses| *uses -= 1).or_default() == 0 {
-                values.remove(arg);
-            }
-        }
-    }
-    Ok(function.results().iter().map(|result| values[result].clone()).collect())
+    Ok(bind(function, inputs)?.call(function, inputs)?)
 }
 
-/// The results of `op`, whose own dims must be constants. Operands that do not fit are an error.
+/// The results of `op`, whose [dims](Op::dims) must be constants. Operands that do not fit are an
+/// error. A loop takes as long as it takes.
 pub fn eval(op: &Op, args: &[Tensor]) -> Result<Vec<Tensor>> {
-    let types = args.iter().map(TensorType::of).collect_vec();
-    let operand = |(position, ty)| Operand { name: format!("operand {position}").into(), ty };
-    let operands = types.iter().enumerate().map(operand).collect_vec();
-    op.dims().iter().try_for_each(|&dim| known(dim).map(drop))?;
-    let mut guards = Vec::new();
-    let results = op.infer(&operands, &mut guards)?;
-    guards.iter().try_for_each(|guard| check(guard, |dim| dim))?;
-    let shape = results[0].static_shape().expect("the guards rule out negative extents");
-    Ok(vec![compute(op, args, results[0].dtype, &shape)?])
+    op.dims().into_iter().try_for_each(|dim| known(dim).map(drop))?;
+    Ok(Sizes::default().apply(op, args)?)
 }
 
 /// The value of each symbol, taken from the first axis that has it as its extent.
-fn bind(function: &Function, inputs: &[Tensor]) -> Result<HashMap<Symbol, Dim>> {
+fn bind(function: &Function, inputs: &[Tensor]) -> Result<Sizes> {
     let (name, params) = (function.name(), function.params());
     if inputs.len() != params.len() {
-        let (wanted, given) = (params.len(), inputs.len());
-        let noun = if wanted == 1 { "input" } else { "inputs" };
-        let message = format!("{name} takes {wanted} {noun}, but was given {given}");
+        let (wanted, given) = (counted(params.len(), "input"), inputs.len());
+        let message = format!("{name} takes {wanted}, but was given {given}");
         return Err(Error::new(ErrorKind::Shape, message));
     }
     let mut sizes = HashMap::new();
@@ -87,22 +64,162 @@ fn bind(function: &Function, inputs: &[Tensor]) -> Result<HashMap<Symbol, Dim>> 
         let kind = if wanted.dtype == given.dtype { ErrorKind::Shape } else { ErrorKind::Type };
         return Err(Error::new(kind, message));
     }
-    Ok(sizes)
+    Ok(Sizes(sizes))
 }
 
-fn check(guard: &Guard, resolve: impl Fn(Dim) -> Dim) -> Result<()> {
-    let (lhs, rhs) = (known(resolve(guard.relation.lhs))?, known(resolve(guard.relation.rhs))?);
-    let holds = match guard.relation.comparison {
-        DimComparison::Eq => lhs == rhs,
-        DimComparison::Ne => lhs != rhs,
-        DimComparison::Lt => lhs < rhs,
-        DimComparison::Le => lhs <= rhs,
-    };
-    if holds {
-        return Ok(());
+/// The value of each symbol during one call.
+#[derive(Default)]
+struct Sizes(HashMap<Symbol, Dim>);
+
+/// A type whose extents are known.
+struct Concrete {
+    dtype: DType,
+    shape: Vec<usize>,
+}
+
+impl Sizes {
+    /// Runs a function or a region on `args`, which fit its parameters.
+    fn call(&self, function: &Function, args: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
+        function.guards().iter().try_for_each(|guard| self.check(guard))?;
+        let params = function.params().iter().map(|param| param.value);
+        let mut values: HashMap<Value, Tensor> = params.zip(args.iter().cloned()).collect();
+        let uses = function.insts().flat_map(|(_, inst)| &inst.args);
+        let mut uses_left = uses.chain(function.results()).counts();
+        for (_, inst) in function.insts() {
+            let args = inst.args.iter().map(|arg| values[arg].clone()).collect_vec();
+            let op = inst.op.clone().map_dims(|dim| self.resolve(dim));
+            let results = self.apply(&op, &args).map_err(|error| error.at(inst.span))?;
+            values.extend(inst.results.iter().copied().zip(results));
+            for arg in &inst.args {
+                if *uses_left.entry(arg).and_modify(|uses| *uses -= 1).or_default() == 0 {
+                    values.remove(arg);
+                }
+            }
+        }
+        Ok(function.results().iter().map(|result| values[result].clone()).collect())
     }
-    let message = guard.explain(lhs.into(), rhs.into());
-    Err(Diagnostic::new(ErrorKind::Guard, message).at(guard.span).into())
+
+    /// The results of `op`, in which only regions have symbols. It takes no guard on trust.
+    fn apply(&self, op: &Op, args: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
+        let types = self.result_types(op, args)?;
+        match op {
+            Op::Check { message } => control::check(message, args),
+            Op::If { branches } => self.branch(branches, args),
+            Op::While { condition, body } => self.repeat(condition, body, args),
+            &Op::Scan { ref body, length, carries, sequences, reverse } => {
+                let length = count(length)?;
+                let indices =
+                    (0..length).map(|step| if reverse { length - 1 - step } else { step });
+                let (carried, rest) = args.split_at(carries);
+                let (sequences, fixed) = rest.split_at(sequences);
+                self.scan(body, indices, [carried, sequences, fixed], &types[carries..])
+            }
+            Op::Fold { axes, combine } => {
+                Ok(combine::fold(ScalarRegion::new(combine, self)?, axes, args, &types[0].shape)?)
+            }
+            _ => Ok(vec![self.compute(op, args, &types[0])?]),
+        }
+    }
+
+    /// Applies the type rule of `op` to `args`, and checks its guards.
+    fn result_types(&self, op: &Op, args: &[Tensor]) -> Result<Vec<Concrete>, Diagnostic> {
+        let types = args.iter().map(TensorType::of).collect_vec();
+        let operand = |(position, ty)| Operand { name: format!("operand {position}").into(), ty };
+        let mut guards = Vec::new();
+        let results =
+            op.infer(&types.iter().enumerate().map(operand).collect_vec(), &mut guards)?;
+        guards.iter().try_for_each(|guard| self.check(guard))?;
+        let concrete = |TensorType { dtype, shape }| {
+            let shape =
+                shape.into_iter().map(|extent| count(self.resolve(extent))).try_collect()?;
+            Ok(Concrete { dtype, shape })
+        };
+        results.into_iter().map(concrete).collect()
+    }
+
+    /// The one result of `op`, of type `ty`, on operands that fit it.
+    fn compute(&self, op: &Op, args: &[Tensor], ty: &Concrete) -> Result<Tensor> {
+        let (dtype, shape) = (ty.dtype, &ty.shape[..]);
+        match op {
+            Op::Constant(literal) => Ok(literal.0.clone()),
+            Op::Size(dim) => Ok(Tensor::scalar(known(*dim)?)),
+            Op::Iota { axis, .. } => Tensor::from_fn(shape, |index| index[*axis] as i64),
+            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Convert(_) => {
+                let mut streams = args.iter().map(Tensor::scalars).collect_vec();
+                let elements = (0..args[0].len()).map(|_| {
+                    let items: SmallVec<[Scalar; 3]> =
+                        streams.iter_mut().filter_map(Iterator::next).collect();
+                    element(op, args[0].dtype(), |position| items[position])
+                });
+                Tensor::from_scalars(dtype, shape, elements)
+            }
+            Op::Bitcast(_) => Tensor::from_bytes(dtype, shape, &args[0].to_bytes()?),
+            Op::Reshape(_) => args[0].reshape(shape),
+            Op::Transpose(permutation) => args[0].permute(permutation.axes()),
+            Op::Broadcast { axes, .. } => {
+                let mut aligned = vec![1; shape.len()];
+                axes.iter()
+                    .zip(args[0].shape())
+                    .for_each(|(&axis, &extent)| aligned[axis] = extent);
+                args[0].reshape(aligned)?.broadcast_to(shape)
+            }
+            Op::Slice(cuts) => indexing::slice(cuts, &args[0], shape),
+            Op::Concat { axis } => indexing::concat(*axis, args, dtype, shape),
+            Op::Pad(paddings) => indexing::pad(paddings, args, shape),
+            Op::Gather { axes, .. } => indexing::gather(axes, args, shape),
+            Op::Scatter { axes, combine } => {
+                indexing::scatter(axes, ScalarRegion::new(combine, self)?, args)
+            }
+            Op::Reduce { combiner, axes } => combine::reduce(*combiner, axes, &args[0], shape),
+            Op::Cumulative { combiner, axis } => combine::cumulative(*combiner, *axis, &args[0]),
+            Op::Einsum { spec, order, semiring } => {
+                einsum::eval(spec, order, *semiring, args, shape)
+            }
+            Op::Fold { .. }
+            | Op::Check { .. }
+            | Op::If { .. }
+            | Op::While { .. }
+            | Op::Scan { .. } => {
+                unreachable!("{} has any number of results", op.name())
+            }
+        }
+    }
+
+    fn check(&self, guard: &Guard) -> Result<(), Diagnostic> {
+        let Relation { lhs, comparison, rhs } = guard.relation;
+        let (lhs, rhs) = (self.value(lhs)?.into(), self.value(rhs)?.into());
+        match (Relation { lhs, comparison, rhs }).decide() {
+            Some(true) => Ok(()),
+            _ => Err(Diagnostic::new(ErrorKind::Guard, guard.explain(lhs, rhs)).at(guard.span)),
+        }
+    }
+
+    fn resolve(&self, dim: Dim) -> Dim {
+        dim.substitute(|symbol| self.0.get(&symbol).copied())
+    }
+
+    fn value(&self, dim: Dim) -> Result<i64> {
+        known(self.resolve(dim))
+    }
+}
+
+/// One element, not yet cast to its dtype, of an op that a scalar region may apply to operands. The
+/// first of those has `dtype`.
+fn element(op: &Op, dtype: DType, arg: impl Fn(usize) -> Scalar) -> Scalar {
+    match op {
+        Op::Unary(op) => scalar::unary(*op, dtype, arg(0)),
+        Op::Binary(op) => scalar::binary(*op, dtype, arg(0), arg(1)),
+        Op::Compare(op) => scalar::compare(*op, arg(0), arg(1)).into(),
+        Op::Select => arg(if arg(0) == Scalar::Bool(true) { 1 } else { 2 }),
+        Op::Bitcast(to) => {
+            let bytes = arg(0).to_bits(dtype).to_le_bytes();
+            let cast =
+                Tensor::from_bytes(*to, [], &bytes[..to.size()]).and_then(|one| one.get(&[]));
+            cast.expect("the bytes of one element are a scalar")
+        }
+        Op::Convert(_) | Op::Reshape(_) | Op::Transpose(_) | Op::Broadcast { .. } => arg(0),
+        _ => unreachable!("{} does not work on single elements", op.name()),
+    }
 }
 
 fn known(dim: Dim) -> Result<i64> {
@@ -112,54 +229,20 @@ fn known(dim: Dim) -> Result<i64> {
     })
 }
 
-/// The result of `op` on operands that fit it, given the result's type.
-fn compute(op: &Op, args: &[Tensor], dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    let elements = |arg: usize| args[arg].scalars();
-    let collect =
-        |scalars: &mut dyn Iterator<Item = Scalar>| Tensor::from_scalars(dtype, shape, scalars);
-    match op {
-        Op::Constant(literal) => Ok(literal.0.clone()),
-        Op::Size(dim) => Ok(Tensor::scalar(known(*dim)?)),
-        Op::Iota { axis, .. } => Tensor::from_fn(shape, |index| index[*axis] as i64),
-        Op::Unary(op) => collect(&mut elements(0).map(|x| scalar::unary(*op, x))),
-        Op::Binary(op) => collect(
-            &mut elements(0).zip(elements(1)).map(|(a, b)| scalar::binary(*op, dtype, a, b)),
-        ),
-        Op::Compare(op) => collect(
-            &mut elements(0).zip(elements(1)).map(|(a, b)| scalar::compare(*op, a, b).into()),
-        ),
-        Op::Select => collect(
-            &mut izip!(elements(0), elements(1), elements(2))
-                .map(|(condition, a, b)| if condition == Scalar::Bool(true) { a } else { b }),
-        ),
-        Op::Convert(_) => collect(&mut elements(0)),
-        Op::Reshape(_) => args[0].reshape(shape),
-        Op::Transpose(permutation) => args[0].permute(permutation.axes()),
-        Op::Broadcast { axes, .. } => {
-            let mut aligned = vec![1; shape.len()];
-            axes.iter().zip(args[0].shape()).for_each(|(&axis, &extent)| aligned[axis] = extent);
-            args[0].reshape(aligned)?.broadcast_to(shape)
-        }
-        Op::Reduce { combiner, axes } => reduce(*combiner, axes, &args[0], shape),
-        Op::Einsum { spec, order } => einsum::eval(spec, order, args, shape),
-    }
+/// The value of a size that the guards keep from being negative.
+fn count(dim: Dim) -> Result<usize> {
+    Ok(usize::try_from(known(dim)?).expect("the guards rule out a negative count"))
 }
 
-fn reduce(combiner: Combiner, axes: &[usize], operand: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    let dtype = operand.dtype();
-    let wide = match dtype.kind() {
-        Kind::Float => DType::F64,
-        Kind::Complex => DType::C128,
-        Kind::Bool | Kind::Signed | Kind::Unsigned => dtype,
-    };
-    let kept = (0..operand.rank()).filter(|axis| !axes.contains(axis));
-    let reduced_last = operand.permute(kept.chain(axes.iter().copied()).collect_vec())?;
-    let run: usize = axes.iter().map(|&axis| operand.shape()[axis]).product();
-    let mut elements = reduced_last.scalars();
-    let totals = (0..shape.iter().product::<usize>()).map(|_| {
-        let run = elements.by_ref().take(run);
-        let total = run.reduce(|a, b| scalar::binary(combiner.op(), wide, a, b));
-        total.unwrap_or_else(|| combiner.identity(dtype))
-    });
-    Tensor::from_scalars(dtype, shape, totals)
+/// A vector with room for `len` items, or an error if there is no such room.
+fn collect<T>(len: usize, items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    vec.try_reserve_exact(len).map_err(|_| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("the interpreter cannot allocate {len} elements"),
+        )
+    })?;
+    vec.extend(items);
+    Ok(vec)
 }

@@ -7,6 +7,7 @@
 mod cursor;
 mod dims;
 mod literal;
+mod ops;
 mod parse;
 mod print;
 
@@ -18,7 +19,8 @@ use self::cursor::Cursor;
 pub(crate) use self::cursor::Name;
 use crate::{Diagnostic, Dim, Function, TensorType};
 
-/// Reads the function in `source`. Spans name `file`, and [`Diagnostic::quoting`] shows the line.
+/// Reads the entry of `source`, which is `@main` or its only function, with every call inlined.
+/// Spans name `file`, and [`Diagnostic::quoting`] shows the line.
 ///
 /// ```
 /// let source = "func @f(%x: f32[n]) {\n  %y = tanh %x\n  return %y\n}";
@@ -26,7 +28,7 @@ use crate::{Diagnostic, Dim, Function, TensorType};
 /// assert!(function.to_string().contains("%y = tanh %x : f32[n]"));
 /// ```
 pub fn parse(source: &str, file: &str) -> Result<Function, Diagnostic> {
-    parse::function(Cursor::new(source, Some(file)))
+    parse::file(Cursor::new(source, Some(file)))
 }
 
 /// Reads tensors written as constants are, and separated by commas: `f32[2] [1, 2], bool[] true`.

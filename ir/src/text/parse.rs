@@ -1,5 +1,5 @@
-//! Reads a function. The [`Builder`] checks each statement as it is read, so the first error in the
-//! text is the one reported.
+//! Reads functions, regions and their statements. The [`Builder`] checks each statement as it is
+//! read, so the first error in the text is the one reported.
 
 use std::collections::HashMap;
 
@@ -7,30 +7,36 @@ use itertools::Itertools;
 use tfc_runtime::ErrorKind;
 
 use super::cursor::{Cursor, Name, ROUND, SQUARE};
-use super::print::{ORDERS, is_number};
-use super::{dims, literal};
-use crate::einsum::Notation;
-use crate::{
-    BinaryOp, Builder, Combiner, CompareOp, Diagnostic, Function, Literal, Op, Order, Permutation,
-    TensorType, UnaryOp, Value,
-};
+use super::dims;
+use super::print::is_number;
+use crate::region::{MAX_REGION_DEPTH, too_deep};
+use crate::{Builder, Diagnostic, Function, Region, TensorType, Value};
 
-/// `func @name(parameters) -> (types) { statements }`, and nothing after it.
-pub(super) fn function(mut cursor: Cursor) -> Result<Function, Diagnostic> {
+/// The entry of a file that has several functions.
+const ENTRY: &str = "main";
+
+/// The statements that may stand without results, and so start with their name.
+const BARE: [&str; 5] = ["check", "call", "if", "while", "scan"];
+
+/// One or more of `func @name(parameters) -> (types) { statements }`. Gives the entry.
+pub(super) fn file(mut cursor: Cursor) -> Result<Function, Diagnostic> {
     let cursor = &mut cursor;
     cursor.skip_line_breaks();
-    let header = cursor.mark();
-    cursor.expect("func")?;
-    let builder = Builder::new(cursor.name("@", "a function name")?);
-    let mut parser = Parser { builder, values: HashMap::new() };
-    cursor.list(ROUND, |cursor| parser.param(cursor))?;
-    cursor.skip_line_breaks();
-    let stated = cursor.eat("->").then(|| result_types(cursor)).transpose()?;
-    cursor.skip_line_breaks();
-    let results = parser.block(cursor, stated.as_deref())?;
+    let (start, mut functions) = (cursor.mark(), HashMap::new());
+    while functions.is_empty() || cursor.mark().eat("func") {
+        let header = cursor.mark();
+        cursor.expect("func")?;
+        let name = cursor.name("@", "a function name")?;
+        if functions.contains_key(&name) {
+            return Err(header.error(format!("{} is already defined", Name::Function(&name))));
+        }
+        let function = Parser::new(Builder::new(&name), &functions, 0).function(cursor, &header)?;
+        functions.insert(name, function);
+        cursor.skip_line_breaks();
+    }
     cursor.expect_end()?;
-    parser.builder.set_span(header.span());
-    parser.builder.finish(results)
+    let entry = functions.remove(ENTRY).or_else(|| functions.into_values().exactly_one().ok());
+    entry.ok_or_else(|| start.error(format!("one of these functions must be @{ENTRY}")))
 }
 
 fn result_types(cursor: &mut Cursor) -> Result<Vec<TensorType>, Diagnostic> {
@@ -40,12 +46,42 @@ fn result_types(cursor: &mut Cursor) -> Result<Vec<TensorType>, Diagnostic> {
     }
 }
 
-struct Parser {
-    builder: Builder,
+/// Reads one function or region.
+pub(super) struct Parser<'a> {
+    pub builder: Builder,
     values: HashMap<String, Value>,
+    /// The functions above this one, which it may call.
+    functions: &'a HashMap<String, Function>,
+    /// How many regions are open.
+    depth: usize,
 }
 
-impl Parser {
+impl<'a> Parser<'a> {
+    fn new(builder: Builder, functions: &'a HashMap<String, Function>, depth: usize) -> Self {
+        Self { builder, values: HashMap::new(), functions, depth }
+    }
+
+    /// `(parameters) -> (types) { statements }`, where the types are optional.
+    fn function(mut self, cursor: &mut Cursor, header: &Cursor) -> Result<Function, Diagnostic> {
+        cursor.list(ROUND, |cursor| self.param(cursor))?;
+        cursor.skip_line_breaks();
+        let stated = cursor.eat("->").then(|| result_types(cursor)).transpose()?;
+        cursor.skip_line_breaks();
+        let results = self.block(cursor, stated.as_deref())?;
+        self.builder.set_span(header.span());
+        self.builder.finish(results)
+    }
+
+    /// A region, which is written as a function is after its name.
+    pub(super) fn region(&self, cursor: &mut Cursor) -> Result<Region, Diagnostic> {
+        let start = cursor.mark();
+        if self.depth == MAX_REGION_DEPTH {
+            return Err(too_deep().at(start.span()));
+        }
+        let parser = Self::new(Builder::region(), self.functions, self.depth + 1);
+        parser.function(cursor, &start).map(Region::new)
+    }
+
     /// `%name: type`, and optionally `strides [..]`.
     fn param(&mut self, cursor: &mut Cursor) -> Result<(), Diagnostic> {
         self.builder.set_span(cursor.mark().span());
@@ -53,7 +89,8 @@ impl Parser {
         cursor.expect(":")?;
         let ty = dims::tensor_type(cursor)?;
         let stride = |cursor: &mut Cursor| cursor.integer("a stride");
-        let strides = cursor.eat("strides").then(|| cursor.list(SQUARE, stride)).transpose()?;
+        let has_strides = self.depth == 0 && cursor.eat("strides");
+        let strides = has_strides.then(|| cursor.list(SQUARE, stride)).transpose()?;
         let value = self.builder.strided_param(&name, ty, strides)?;
         self.values.insert(name, value);
         Ok(())
@@ -72,12 +109,14 @@ impl Parser {
             self.builder.set_span(start.span());
             if cursor.eat("return") {
                 let results = self.operands(cursor)?;
-                self.check_types("the function returns", &results, stated, &start)?;
+                let subject =
+                    if self.depth == 0 { "the function returns" } else { "the region returns" };
+                self.check_types(subject, &results, stated, &start)?;
                 cursor.skip_line_breaks();
                 return cursor.expect("}").map(|()| results);
             } else if cursor.eat("guard") {
                 self.builder.guard(dims::guard(cursor)?)?;
-            } else if cursor.peek() == Some('%') {
+            } else if cursor.peek() == Some('%') || BARE.contains(&cursor.mark().word()) {
                 self.inst(cursor)?;
             } else {
                 return Err(cursor.expected("an instruction, `guard` or `return`"));
@@ -88,17 +127,24 @@ impl Parser {
         }
     }
 
-    /// `%name = op`, and optionally `: type`.
+    /// `%a, %b = op`, or a bare `op`, and optionally `: types`.
     fn inst(&mut self, cursor: &mut Cursor) -> Result<(), Diagnostic> {
         let start = cursor.mark();
-        let names = cursor.separated(|cursor| cursor.name("%", "a value"))?;
-        cursor.expect("=")?;
-        let (op, args) = self.op(cursor)?;
-        let (annotation, op_name) = (cursor.mark(), op.name());
+        let mut names = Vec::new();
+        if cursor.peek() == Some('%') {
+            names = cursor.separated(|cursor| cursor.name("%", "a value"))?;
+            cursor.expect("=")?;
+        }
+        let (op_name, results) = if cursor.eat("call") {
+            ("call", self.call(cursor)?)
+        } else {
+            let (op, args) = self.op(cursor)?;
+            let (op_name, inst) = (op.name(), self.builder.append(op, &args)?);
+            (op_name, self.builder.function()[inst].results.to_vec())
+        };
+        let annotation = cursor.mark();
         let stated = cursor.eat(":").then(|| cursor.separated(dims::tensor_type)).transpose()?;
 
-        let inst = self.builder.append(op, &args)?;
-        let results = self.builder.function()[inst].results.clone();
         if names.len() != results.len() {
             let (given, named) = (results.len(), names.len());
             return Err(
@@ -118,71 +164,32 @@ impl Parser {
         Ok(())
     }
 
-    /// An op's name, its operands and its attributes.
-    fn op(&self, cursor: &mut Cursor) -> Result<(Op, Vec<Value>), Diagnostic> {
+    /// `@name(values)`
+    fn call(&mut self, cursor: &mut Cursor) -> Result<Vec<Value>, Diagnostic> {
         let start = cursor.mark();
-        let name = cursor.word();
-        // A few ops have an attribute before their operands.
-        match name {
-            "constant" => return Ok((Op::Constant(Literal(literal::tensor(cursor)?)), Vec::new())),
-            "size" => return Ok((Op::Size(dims::dim(cursor)?), Vec::new())),
-            "iota" => return Ok((iota(cursor)?, Vec::new())),
-            "reduce" => return self.reduce(cursor),
-            "einsum" => return self.einsum(cursor),
-            "" => return Err(start.expected("an op")),
-            _ => {}
-        }
-        let args = self.operands(cursor)?;
-        let op = match name {
-            "select" => Op::Select,
-            "convert" => Op::Convert(attribute(cursor, "to", dims::dtype)?),
-            "reshape" => Op::Reshape(attribute(cursor, "to", dims::shape)?),
-            "transpose" => Op::Transpose(attribute(cursor, "axes", permutation)?),
-            "broadcast" => Op::Broadcast {
-                shape: attribute(cursor, "to", dims::shape)?,
-                axes: attribute(cursor, "axes", axes)?,
-            },
-            _ => elementwise(name).ok_or_else(|| start.error(format!("unknown op `{name}`")))?,
+        let name = cursor.name("@", "a function name")?;
+        let Some(callee) = self.functions.get(&name) else {
+            let name = Name::Function(&name);
+            return Err(start.error(format!("{name} is not defined above this function")));
         };
-        Ok((op, args))
-    }
-
-    fn reduce(&self, cursor: &mut Cursor) -> Result<(Op, Vec<Value>), Diagnostic> {
-        let start = cursor.mark();
-        let combiner = Combiner::from_name(cursor.word()).ok_or_else(|| {
-            let names = Combiner::ALL.iter().map(|combiner| combiner.name()).format(", ");
-            start.expected(format_args!("a combiner ({names})"))
-        })?;
-        let args = self.operands(cursor)?;
-        Ok((Op::Reduce { combiner, axes: attribute(cursor, "axes", axes)? }, args))
-    }
-
-    fn einsum(&self, cursor: &mut Cursor) -> Result<(Op, Vec<Value>), Diagnostic> {
-        let start = cursor.mark();
-        let at_string = |diagnostic: Diagnostic| diagnostic.at(start.span());
-        let notation = Notation::parse(&cursor.string()?).map_err(at_string)?;
-        let args = self.operands(cursor)?;
-        let ranks = args.iter().map(|&arg| self.builder.ty(arg).rank()).collect_vec();
-        let (spec, grouped) = notation.resolve(&ranks).map_err(at_string)?;
-        let keyword = cursor.mark();
-        let order = match (cursor.eat("order"), grouped) {
-            (false, grouped) => grouped,
-            (true, Order::Auto) => order(cursor)?,
-            (true, _) => return Err(keyword.error("the parentheses already fix the order")),
-        };
-        Ok((Op::Einsum { spec, order }, args))
+        let args = cursor.list(ROUND, |cursor| self.value(cursor))?;
+        self.builder.inline(callee, &args)
     }
 
     /// Any number of values that are defined already.
-    fn operands(&self, cursor: &mut Cursor) -> Result<Vec<Value>, Diagnostic> {
-        if matches!(cursor.peek(), None | Some('\n' | '}')) {
-            return Ok(Vec::new());
+    pub(super) fn operands(&self, cursor: &mut Cursor) -> Result<Vec<Value>, Diagnostic> {
+        match cursor.peek() {
+            None | Some('\n' | '}') => Ok(Vec::new()),
+            Some(_) => cursor.separated(|cursor| self.value(cursor)),
         }
-        cursor.separated(|cursor| {
-            let start = cursor.mark();
-            let name = cursor.name("%", "a value")?;
-            let undefined = || start.error(format!("{} is not defined", Name::Value(&name)));
-            self.values.get(&name).copied().ok_or_else(undefined)
+    }
+
+    fn value(&self, cursor: &mut Cursor) -> Result<Value, Diagnostic> {
+        let start = cursor.mark();
+        let name = cursor.name("%", "a value")?;
+        self.values.get(&name).copied().ok_or_else(|| {
+            let scope = if self.depth == 0 { "" } else { "; a region sees only its own values" };
+            start.error(format!("{} is not defined{scope}", Name::Value(&name)))
         })
     }
 
@@ -201,51 +208,4 @@ impl Parser {
         let message = format!("{subject} ({actual}), but the text says ({stated})");
         Err(Diagnostic::new(ErrorKind::Type, message).at(at.span()))
     }
-}
-
-fn elementwise(name: &str) -> Option<Op> {
-    (UnaryOp::from_name(name).map(Op::Unary))
-        .or_else(|| BinaryOp::from_name(name).map(Op::Binary))
-        .or_else(|| CompareOp::from_name(name).map(Op::Compare))
-}
-
-/// What `read` finds after `keyword`.
-fn attribute<T>(
-    cursor: &mut Cursor,
-    keyword: &str,
-    read: impl FnOnce(&mut Cursor) -> Result<T, Diagnostic>,
-) -> Result<T, Diagnostic> {
-    cursor.expect(keyword)?;
-    read(cursor)
-}
-
-fn iota(cursor: &mut Cursor) -> Result<Op, Diagnostic> {
-    Ok(Op::Iota { shape: dims::shape(cursor)?, axis: attribute(cursor, "axis", axis)? })
-}
-
-fn axis(cursor: &mut Cursor) -> Result<usize, Diagnostic> {
-    cursor.integer("an axis")
-}
-
-fn axes(cursor: &mut Cursor) -> Result<Vec<usize>, Diagnostic> {
-    cursor.list(SQUARE, axis)
-}
-
-fn permutation(cursor: &mut Cursor) -> Result<Permutation, Diagnostic> {
-    let start = cursor.mark();
-    let refuse = || start.error("transpose must list each axis once");
-    Permutation::new(axes(cursor)?).ok_or_else(refuse)
-}
-
-/// A policy, or a path as Python prints it: `[(0, 2), (0, 1)]`.
-fn order(cursor: &mut Cursor) -> Result<Order, Diagnostic> {
-    if cursor.peek() == Some('[') {
-        let step = |cursor: &mut Cursor| cursor.list(ROUND, |cursor| cursor.integer("a position"));
-        return cursor.list(SQUARE, step).map(Order::Path);
-    }
-    let policy = ORDERS.iter().find(|(name, _)| cursor.eat(name));
-    policy.map(|(_, order)| order.clone()).ok_or_else(|| {
-        let names = ORDERS.iter().map(|(name, _)| name).format(", ");
-        cursor.expected(format_args!("a path or a policy ({names})"))
-    })
 }

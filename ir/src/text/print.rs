@@ -1,4 +1,5 @@
-//! Prints a function, with every type written out and a distinct name for every value.
+//! Prints a function, with every type written out and a distinct name for every value. A region sees
+//! no value from outside, so its names are its own.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -7,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 
 use super::cursor::{Name, Quoted};
-use crate::{Function, Guard, InstData, Op, Order, Param, Value};
+use crate::{Function, Guard, Indexing, InstData, Op, Order, Param, Region, Semiring, Value};
 
 /// Parameters that together are longer than this are printed one to a line.
 const LONGEST_INLINE: usize = 80;
@@ -27,7 +28,11 @@ pub(super) fn is_number(name: &str) -> bool {
 
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Printer { function: self, names: distinct_names(self) }.fmt(f)
+        let printer = Printer::new(self, String::new());
+        let (name, results) = (Name::Function(self.name()), printer.types(self.results()));
+        write!(f, "func {name}{} -> ({results}) ", printer.params())?;
+        printer.block(f)?;
+        writeln!(f)
     }
 }
 
@@ -62,22 +67,44 @@ fn distinct_names(function: &Function) -> SecondaryMap<Value, String> {
 struct Printer<'a> {
     function: &'a Function,
     names: SecondaryMap<Value, String>,
+    /// What stands before the closing brace.
+    indent: String,
 }
 
-impl Printer<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let function = self.function;
-        let params = function.params().iter().map(|param| self.param(param)).collect_vec();
-        let params = match params.join(", ") {
-            inline if inline.len() <= LONGEST_INLINE => inline,
-            _ => format!("\n  {},\n", params.join(",\n  ")),
-        };
-        let (name, results) = (Name::Function(function.name()), function.results());
-        writeln!(f, "func {name}({params}) -> ({}) {{", self.types(results))?;
-        function.guards().iter().try_for_each(|guard| write_guard(f, guard))?;
+impl<'a> Printer<'a> {
+    fn new(function: &'a Function, indent: String) -> Self {
+        Self { function, names: distinct_names(function), indent }
+    }
+
+    fn params(&self) -> String {
+        let params = self.function.params().iter().map(|param| self.param(param)).collect_vec();
+        let indent = &self.indent;
+        match params.join(", ") {
+            inline if inline.len() <= LONGEST_INLINE => format!("({inline})"),
+            _ => {
+                let lines = params
+                    .iter()
+                    .format_with("", |param, f| f(&format_args!("{indent}  {param},\n")));
+                format!("(\n{lines}{indent})")
+            }
+        }
+    }
+
+    fn block(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (function, indent) = (self.function, &self.indent);
+        writeln!(f, "{{")?;
+        for guard in function.guards() {
+            write!(f, "{indent}  ")?;
+            write_guard(f, guard)?;
+        }
         function.insts().try_for_each(|(_, inst)| self.inst(f, inst))?;
-        let space = if results.is_empty() { "" } else { " " };
-        writeln!(f, "  return{space}{}\n}}", self.values(results))
+        write!(f, "{indent}  return{}\n{indent}}}", self.operands(function.results()))
+    }
+
+    fn region(&self, f: &mut fmt::Formatter<'_>, keyword: &str, region: &Region) -> fmt::Result {
+        let printer = Printer::new(region, format!("{}  ", self.indent));
+        write!(f, " {keyword} {} ", printer.params())?;
+        printer.block(f)
     }
 
     fn param(&self, param: &Param) -> String {
@@ -89,29 +116,90 @@ impl Printer<'_> {
     }
 
     fn inst(&self, f: &mut fmt::Formatter<'_>, inst: &InstData) -> fmt::Result {
-        write!(f, "  {} = {} ", self.values(&inst.results), inst.op.name())?;
-        let args = self.values(&inst.args);
+        write!(f, "{}  ", self.indent)?;
+        if !inst.results.is_empty() {
+            write!(f, "{} = ", self.values(&inst.results))?;
+        }
+        f.write_str(inst.op.name())?;
         match &inst.op {
-            // A literal begins with its type.
-            Op::Constant(literal) => return writeln!(f, "{literal}"),
-            Op::Size(dim) => write!(f, "{dim}"),
-            Op::Iota { shape, axis } => write!(f, "{} axis {axis}", list(shape)),
-            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select => f.write_str(&args),
-            Op::Convert(dtype) => write!(f, "{args} to {dtype}"),
-            Op::Reshape(shape) => write!(f, "{args} to {}", list(shape)),
-            Op::Transpose(permutation) => write!(f, "{args} axes {}", list(permutation.axes())),
-            Op::Broadcast { shape, axes } => {
-                write!(f, "{args} to {} axes {}", list(shape), list(axes))
+            Op::Reduce { combiner, .. } | Op::Cumulative { combiner, .. } => {
+                write!(f, " {}", combiner.name())?;
             }
-            Op::Reduce { combiner, axes } => {
-                write!(f, "{} {args} axes {}", combiner.name(), list(axes))
+            Op::Einsum { spec, .. } => write!(f, " {}", Quoted(&spec.to_string()))?,
+            _ => {}
+        }
+        f.write_str(&self.operands(&inst.args))?;
+        self.attributes(f, &inst.op)?;
+        // A literal begins with its type.
+        match inst.results.is_empty() || matches!(inst.op, Op::Constant(_)) {
+            true => writeln!(f),
+            false => writeln!(f, " : {}", self.types(&inst.results)),
+        }
+    }
+
+    /// What follows the operands of `op`.
+    fn attributes(&self, f: &mut fmt::Formatter<'_>, op: &Op) -> fmt::Result {
+        match op {
+            Op::Constant(literal) => write!(f, " {literal}"),
+            Op::Size(dim) => write!(f, " {dim}"),
+            Op::Iota { shape, axis } => write!(f, " {} axis {axis}", list(shape)),
+            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select => Ok(()),
+            Op::Convert(dtype) | Op::Bitcast(dtype) => write!(f, " to {dtype}"),
+            Op::Reshape(shape) => write!(f, " to {}", list(shape)),
+            Op::Transpose(permutation) => write!(f, " axes {}", list(permutation.axes())),
+            Op::Broadcast { shape, axes } => write!(f, " to {} axes {}", list(shape), list(axes)),
+            Op::Slice(cuts) => {
+                write!(f, " start {}", list(cuts.iter().map(|cut| cut.start)))?;
+                if cuts.iter().any(|cut| cut.step != 1) {
+                    write!(f, " step {}", list(cuts.iter().map(|cut| cut.step)))?;
+                }
+                write!(f, " extent {}", list(cuts.iter().map(|cut| cut.extent)))
             }
-            Op::Einsum { spec, order } => {
-                write!(f, "{} {args}", Quoted(&spec.to_string()))?;
+            Op::Concat { axis } | Op::Cumulative { axis, .. } => write!(f, " axis {axis}"),
+            Op::Pad(paddings) => {
+                write!(f, " low {}", list(paddings.iter().map(|pad| pad.low)))?;
+                write!(f, " high {}", list(paddings.iter().map(|pad| pad.high)))?;
+                if paddings.iter().any(|pad| pad.interior != 0) {
+                    write!(f, " interior {}", list(paddings.iter().map(|pad| pad.interior)))?;
+                }
+                Ok(())
+            }
+            Op::Gather { shape, axes } => write!(f, " to {} axes {}", list(shape), list(axes)),
+            Op::Scatter { axes, combine } => {
+                write!(f, " axes {}", list(axes))?;
+                self.region(f, "combine", combine)
+            }
+            Op::Reduce { axes, .. } => write!(f, " axes {}", list(axes)),
+            Op::Fold { axes, combine } => {
+                write!(f, " axes {}", list(axes))?;
+                self.region(f, "combine", combine)
+            }
+            Op::Einsum { order, semiring, .. } => {
+                if *semiring != Semiring::Arithmetic {
+                    write!(f, " semiring {semiring}")?;
+                }
                 write_order(f, order)
             }
-        }?;
-        writeln!(f, " : {}", self.types(&inst.results))
+            Op::Check { message } => write!(f, " else {}", Quoted(message)),
+            Op::If { branches: [first, second] } => {
+                self.region(f, "then", first)?;
+                self.region(f, "else", second)
+            }
+            Op::While { condition, body } => {
+                self.region(f, "condition", condition)?;
+                self.region(f, "body", body)
+            }
+            Op::Scan { body, length, carries, sequences, reverse } => {
+                write!(f, " length {length} carries {carries} sequences {sequences}")?;
+                f.write_str(if *reverse { " reverse" } else { "" })?;
+                self.region(f, "body", body)
+            }
+        }
+    }
+
+    /// `values` after a space, or nothing if there are none.
+    fn operands(&self, values: &[Value]) -> String {
+        if values.is_empty() { String::new() } else { format!(" {}", self.values(values)) }
     }
 
     fn values(&self, values: &[Value]) -> String {
@@ -123,10 +211,21 @@ impl Printer<'_> {
     }
 }
 
+impl fmt::Display for Indexing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.indexed, self.along) {
+            (false, None) => f.write_str("0"),
+            (true, None) => f.write_str("index"),
+            (false, Some(axis)) => write!(f, "along {axis}"),
+            (true, Some(axis)) => write!(f, "index + along {axis}"),
+        }
+    }
+}
+
 fn write_guard(f: &mut fmt::Formatter<'_>, guard: &Guard) -> fmt::Result {
     match guard.message == Guard::stated(guard.relation).message {
-        true => writeln!(f, "  guard {}", guard.relation),
-        false => writeln!(f, "  guard {} else {}", guard.relation, Quoted(&guard.message)),
+        true => writeln!(f, "guard {}", guard.relation),
+        false => writeln!(f, "guard {} else {}", guard.relation, Quoted(&guard.message)),
     }
 }
 
@@ -141,6 +240,6 @@ fn write_order(f: &mut fmt::Formatter<'_>, order: &Order) -> fmt::Result {
     }
 }
 
-fn list(items: &[impl fmt::Display]) -> String {
-    format!("[{}]", items.iter().format(", "))
+fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    format!("[{}]", items.into_iter().format(", "))
 }
