@@ -1,8 +1,9 @@
 //! Runs every case in `tests/files/**/*.tfc`. A new case needs no Rust.
 //!
-//! A case is one function, and a line `; ---` separates two. Each is a test named after its file and
-//! function, so `cargo test --test filetests -- ops/reduce` runs a few. Unless it expects an error, a
-//! case must parse, verify, and read back from its printed text. Comments hold further directives:
+//! A case is one program, and a line `; ---` separates two. Each is a test named after its file and
+//! its first function, so `cargo test --test filetests -- ops/reduce` runs a few. Unless it expects
+//! an error, a case must parse, verify, and read back from its printed text. Comments hold
+//! directives:
 //!
 //! | directive | meaning |
 //! |---|---|
@@ -63,7 +64,7 @@ fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// One function and its directives.
+/// One program and its directives.
 struct Case {
     file: String,
     /// Starts with a blank line for each line before it in the file, so that spans are right.
@@ -255,7 +256,7 @@ impl Run {
             let expected = Expected::Refusal(text.trim().to_owned());
             return Ok(Self { line, inputs: tensors(inputs)?, expected });
         }
-        for tolerance in [Tolerance::Bits, Tolerance::Value, Tolerance::Rounding] {
+        for tolerance in [Tolerance::Bits, Tolerance::Value, Tolerance::ROUNDING] {
             if let Some((inputs, results)) = directive.split_once(tolerance.sign()) {
                 let expected = Expected::Results(tensors(results)?, tolerance);
                 return Ok(Self { line, inputs: tensors(inputs)?, expected });

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use tfc_runtime::ErrorKind;
 
+use crate::dim::OVERFLOWS;
 use crate::function::ValueData;
 use crate::op::Operand;
 use crate::region::{MAX_REGION_DEPTH, too_deep};
@@ -157,7 +158,7 @@ impl Builder {
 
     fn check_dims(&self, dims: &[Dim]) -> Result<(), Diagnostic> {
         if dims.iter().any(|dim| dim.overflowed()) {
-            return Err(Diagnostic::shape("a size overflows 64 bits"));
+            return Err(Diagnostic::shape(format!("a size {OVERFLOWS}")));
         }
         if self.function.is_region {
             return Ok(());
@@ -189,7 +190,7 @@ fn check_size(what: &str, ty: &TensorType) -> Result<(), Diagnostic> {
         false => Ok(()),
         true => Err(Diagnostic::new(
             ErrorKind::OutOfMemory,
-            format!("{what}, {ty}, is too big: it has more than 2^63 bytes"),
+            format!("{what}, {ty}, is too big: its size or a stride, in bytes, {OVERFLOWS}"),
         )),
     }
 }

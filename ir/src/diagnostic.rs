@@ -1,5 +1,6 @@
 //! Source positions, and errors that point at them.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
 
@@ -65,6 +66,7 @@ impl Diagnostic {
 
     /// The error with the offending line of `source` quoted under it.
     pub fn quoting(self, source: &str) -> Error {
+        let source = with_line_feeds(source);
         let line = |span: Span| source.lines().nth((span.line as usize).checked_sub(1)?);
         let Some((span, text)) = self.span.and_then(|span| Some((span, line(span)?))) else {
             return self.into();
@@ -74,6 +76,14 @@ impl Diagnostic {
         let before = text.chars().take((span.column as usize).saturating_sub(1));
         let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
         Error::new(self.kind, format!("{self}\n {number} | {text}\n {gutter} | {indent}^"))
+    }
+}
+
+/// `source` with `\n` for each line end, of which `\r\n` and a lone `\r` are the other kinds.
+pub(crate) fn with_line_feeds(source: &str) -> Cow<'_, str> {
+    match source.contains('\r') {
+        true => source.replace("\r\n", "\n").replace('\r', "\n").into(),
+        false => source.into(),
     }
 }
 

@@ -14,6 +14,9 @@ use crate::text::Name;
 /// A product of sums can have exponentially many terms; past this many it counts as overflow.
 const MAX_TERMS: usize = 1024;
 
+/// What a message says of a size that has [overflowed](Dim::overflowed).
+pub(crate) const OVERFLOWS: &str = "overflows 64 bits or has too many terms";
+
 /// The size that planning assumes for a symbol.
 const TYPICAL_SIZE: i64 = 256;
 

@@ -66,8 +66,8 @@ pub(crate) struct ValueData {
     pub name: Option<String>,
 }
 
-/// A tensor program. Each of its symbols is the extent of some axis of a parameter, unless it is the
-/// function of a [`Region`](crate::Region).
+/// A tensor program. Each of its symbols is the extent of some axis of a parameter, unless it is
+/// the function of a [`Region`](crate::Region).
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     pub(crate) name: String,

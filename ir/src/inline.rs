@@ -1,7 +1,8 @@
 //! Calls, which are inlined as they are built so that every pass sees through them.
 //!
-//! Each copied value has exactly its old type with the caller's sizes put in. So no op sees a 1, which
-//! stretches, where the callee's text gives it another size, and a call means what its callee does.
+//! Each copied value has exactly its old type with the caller's sizes put in. So no op sees a 1,
+//! which stretches, where the callee's text gives it another size, and a call means what its callee
+//! does.
 
 use std::collections::HashMap;
 
@@ -23,7 +24,8 @@ const MAX_INSTS: usize = 1 << 20;
 impl Builder {
     /// Adds the guards and instructions of `callee`, applied to `args`, and returns its results.
     ///
-    /// A function's symbols take their values from the shapes of `args`; a region's stay as they are.
+    /// A function's symbols take their values from the shapes of `args`; a region's stay as they
+    /// are.
     pub fn inline(&mut self, callee: &Function, args: &[Value]) -> Result<Vec<Value>, Diagnostic> {
         let span = self.span();
         let results = self.call(callee, args);

@@ -23,8 +23,8 @@ pub(crate) fn too_deep() -> Diagnostic {
     Diagnostic::shape(format!("regions nest more than {MAX_REGION_DEPTH} deep"))
 }
 
-/// A function that an op runs, and whose guards are checked each time that it is entered. It is cheap
-/// to clone. Regions that differ only in names and spans are equal.
+/// A function that an op runs, and whose guards are checked each time that it is entered. It is
+/// cheap to clone. Regions that differ only in names and spans are equal.
 ///
 /// A *scalar region* has no guards, and only constants, sizes, elementwise ops and views of rank 0.
 #[derive(Clone, Debug)]

@@ -3,11 +3,12 @@
 //! - Parameters have distinct names, no negative constant extent, and strides only for a static
 //!   shape, one for each axis.
 //! - Every value is defined once, where its [`Definition`] says, and before any use.
-//! - Every instruction meets its op's type rule, and its results have the types that the rule gives.
+//! - Every instruction meets its op's type rule, and its results have the types that the rule
+//!   gives.
 //! - Every relation that an op needs is plainly true or is among the function's guards. No guard is
 //!   plainly true, plainly false or repeated.
-//! - Every symbol, in regions too, is by itself the extent of an axis of a parameter of the outermost
-//!   function.
+//! - Every symbol, in regions too, is by itself the extent of an axis of a parameter of the
+//!   outermost function.
 //! - Every region meets these rules with guards of its own, and regions nest only to a fixed depth.
 //! - No size has overflowed, and no tensor is known to take more than 2^63 bytes.
 //!
@@ -124,7 +125,7 @@ mod tests {
     use tfc_runtime::DType;
 
     use super::*;
-    use crate::{Dim, Inst, text};
+    use crate::{Dim, Inst, Op, Region, text};
 
     const SOURCE: &str = "func @f(%a: f32[n], %b: f32[m]) {
         %sum = add %a, %b
@@ -157,5 +158,23 @@ mod tests {
         check(|f| f.values[b].ty.dtype = DType::I8, "add needs operands of one dtype");
         check(|f| f.values[sum].ty.dtype = DType::I8, "%2 is i8[n], but its op gives f32[n]");
         check(|f| f.results.push(Value::new(9)), "%9 is used before it is defined");
+    }
+
+    #[test]
+    fn regions_are_checked_too() {
+        let source = "func @f(%c: bool[], %a: f32[n], %b: f32[m]) {
+            if %c then () {
+                guard n <= m
+                %i = iota [m - n] axis 0
+                return
+            } else () { return }
+            return
+        }";
+        let mut function = text::parse(source, "f.tfc").unwrap();
+        verify(&function).unwrap();
+        let Op::If { branches } = &mut function.insts[Inst::new(0)].op else { unreachable!() };
+        branches[0] = Region::new(Function { guards: Vec::new(), ..Function::clone(&branches[0]) });
+        let error = verify(&function).unwrap_err();
+        assert!(error.message.contains("in a region of if: iota lacks the guard"), "{error}");
     }
 }

@@ -4,7 +4,7 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use tfc_ir::einsum::Notation;
-use tfc_ir::{BinaryOp, Dim, Op, Order, Semiring, interp};
+use tfc_ir::{BinaryOp, Dim, Indexing, Op, Order, Region, Semiring, interp};
 use tfc_runtime::{DType, Element, ErrorKind, Tensor};
 
 /// One loop over every label, with no intermediate.
@@ -90,6 +90,17 @@ fn a_grid_of_a_hundred_tensors_finishes() {
 }
 
 #[test]
+fn a_large_scatter_counts_every_index() {
+    let (len, bins) = (100_000, 8);
+    let indices = Tensor::from_fn([len], |at| (at[0] % bins) as i64).unwrap();
+    let (counts, ones) = (Tensor::zeros(DType::I32, [bins]), Tensor::from_fn([len], |_| 1_i32));
+    let combine = Region::binary(BinaryOp::Add, DType::I32).unwrap();
+    let op = Op::Scatter { axes: vec![Indexing { indexed: true, along: None }], combine };
+    let results = interp::eval(&op, &[counts.unwrap(), ones.unwrap(), indices]).unwrap();
+    assert_eq!(results[0].to_vec::<i32>().unwrap(), vec![12_500; bins]);
+}
+
+#[test]
 fn eval_refuses_what_does_not_fit() {
     let zeros = |dtype, len| Tensor::zeros(dtype, [len]).unwrap();
     let kind = |op, args: &[Tensor]| interp::eval(&op, args).unwrap_err().kind();
@@ -99,6 +110,9 @@ fn eval_refuses_what_does_not_fit() {
     assert_eq!(kind(add(), &[zeros(DType::F32, 2), zeros(DType::F32, 3)]), ErrorKind::Guard);
     assert_eq!(kind(Op::Size(Dim::named("n")), &[]), ErrorKind::Shape);
     assert_eq!(kind(Op::Iota { shape: vec![Dim::from(-1)], axis: 0 }, &[]), ErrorKind::Guard);
+    assert_eq!(kind(Op::Concat { axis: 1 }, &[zeros(DType::F32, 2)]), ErrorKind::Axis);
+    let check = Op::Check { message: "no".into() };
+    assert_eq!(kind(check, &[Tensor::scalar(false)]), ErrorKind::Check);
     let huge = Op::Iota { shape: vec![Dim::from(1_i64 << 59)], axis: 0 };
     assert_eq!(kind(huge, &[]), ErrorKind::OutOfMemory);
 }

@@ -1,18 +1,36 @@
-//! What the file tests cannot show of the text form: every bit pattern, odd bytes, damaged text, and
-//! functions that no text produces.
+//! What the file tests cannot show of the text form: every bit pattern, odd bytes, damaged text,
+//! and functions that no text produces.
 
 use fastrand::Rng;
 use tfc_ir::{Builder, Dim, Literal, Op, TensorType, UnaryOp, text, verify};
 use tfc_runtime::{DType, Tensor};
 
 const SOURCE: &str = r#"; A comment.
+func @step(%c: bool[], %x: i64[m, 3]) {
+  %y = if %c, %x then (%x: i64[m, 3]) {
+    %g = gather %x, %x to [m, 3] axes [index + along 0, 0]
+    return %g
+  } else (%x: i64[m, 3]) {
+    %s = scatter %x, %x, %x axes [along 0, index] combine (%a: i64[], %b: i64[]) { return %b }
+    return %s
+  }
+  return %y
+}
 func @main(%a: f64[n, k], %"b c": f64[l, 2 * n], %v: c64[2] strides [-1]) -> (f64[n, 2 * n]) {
   guard min(k, 8) % 4 >= 1 else "k is {lhs}\n"
   %c = constant c64[1, 2] [[(1.5, -inf), nan(0x1)]]
   %i = iota [n, 3] axis 1
   %t = transpose %i axes [1, 0]
   %s = reduce sum %v axes [0] : c64[]
-  %ab = einsum "...k,k{j}->...{j}" %a, %"b c" order [(0, 1)]
+  %r = slice %v start [1] step [-1] extent [2]
+  %p = pad %r, %s low [1] high [n] interior [2]
+  %ok = eq %s, %s
+  %j, %all = scan %i, %ok length k carries 1 sequences 0 body (%i: i64[n, 3], %ok: bool[]) {
+    check %ok else "nan"
+    %next = call @step(%ok, %i)
+    return %next, %ok
+  }
+  %ab = einsum "...k,k{j}->...{j}" %a, %"b c" semiring max-plus order [(0, 1)]
   return %ab
 }
 "#;
@@ -57,6 +75,7 @@ fn line_ends_and_blanks_do_not_matter() {
     for variant in [
         format!("\u{feff}{SOURCE}"),
         SOURCE.replace('\n', "\r\n"),
+        SOURCE.replace('\n', "\r"),
         SOURCE.replace('\n', "\n\n \t\n"),
         SOURCE.replace("  ", "\t").replace(", ", ", ; and\n"),
         SOURCE.trim_end().to_owned(),

@@ -78,7 +78,8 @@ impl<'a, T> Algebra<'a, T> {
 }
 
 /// How far in a row-major array each label moves. A label on several axes moves along their
-/// diagonal; one on none, or on an axis of extent 1, is absent, and so the array stretches along it.
+/// diagonal; one on none, or on an axis of extent 1, is absent, and so the array stretches along
+/// it.
 type Strides = BTreeMap<Label, usize>;
 
 fn strides(term: &[Label], shape: &[usize]) -> Strides {

@@ -69,7 +69,7 @@ impl Rule<'_> {
             name: format!("a slice of {}", sequence.name).into(),
             ty,
         });
-        let args = itertools::chain!(carried.to_vec(), slices, fixed.to_vec()).collect_vec();
+        let args = [carried, &slices.collect_vec(), fixed].concat();
 
         let results = self.enter("the body", body, &args)?;
         let (next, stacked) = results.split_at(carries.min(results.len()));

@@ -120,8 +120,8 @@ pub enum Op {
         /// What to say, in which `{0}`, `{1}` and so on stand for the other operands.
         message: String,
     },
-    /// The results of one of two regions. The first operand, a bool scalar, picks it, and the others
-    /// are its arguments.
+    /// The results of one of two regions. The first operand, a bool scalar, picks it, and the
+    /// others are its arguments.
     If {
         /// The region for true, and that for false.
         branches: [Region; 2],

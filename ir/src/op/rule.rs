@@ -1,6 +1,7 @@
 //! Type rules: the checks that they share, and the rules of elementwise ops, views and reductions.
 //!
-//! A rule refuses what is wrong whatever the sizes are, and states all else that it needs as guards.
+//! A rule refuses what is wrong whatever the sizes are, and states all else that it needs as
+//! guards.
 
 use std::borrow::Cow;
 use std::fmt::Display;

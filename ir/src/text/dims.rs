@@ -3,6 +3,7 @@
 use tfc_runtime::DType;
 
 use super::cursor::{Cursor, ROUND, SQUARE, starts_symbol};
+use crate::dim::OVERFLOWS;
 use crate::{Diagnostic, Dim, DimComparison, DimOp, Guard, Relation, TensorType};
 
 /// How deep `//`, `%`, `min` and `max` may nest, which bounds every recursion over a [`Dim`]. Such
@@ -32,7 +33,7 @@ pub(super) fn shape(cursor: &mut Cursor) -> Result<Vec<Dim>, Diagnostic> {
 pub(super) fn dim(cursor: &mut Cursor) -> Result<Dim, Diagnostic> {
     let start = cursor.mark();
     match sum(cursor)?.dim {
-        dim if dim.overflowed() => Err(start.error("this size overflows 64 bits")),
+        dim if dim.overflowed() => Err(start.error(format!("this size {OVERFLOWS}"))),
         dim => Ok(dim),
     }
 }

@@ -9,6 +9,7 @@ use tfc_runtime::ErrorKind;
 use super::cursor::{Cursor, Name, ROUND, SQUARE};
 use super::dims;
 use super::print::is_number;
+use crate::op::counted;
 use crate::region::{MAX_REGION_DEPTH, too_deep};
 use crate::{Builder, Diagnostic, Function, Region, TensorType, Value};
 
@@ -146,10 +147,8 @@ impl<'a> Parser<'a> {
         let stated = cursor.eat(":").then(|| cursor.separated(dims::tensor_type)).transpose()?;
 
         if names.len() != results.len() {
-            let (given, named) = (results.len(), names.len());
-            return Err(
-                start.error(format!("{named} results are named, but {op_name} has {given}"))
-            );
+            let (given, named) = (counted(results.len(), "result"), names.len());
+            return Err(start.error(format!("{op_name} has {given}, but the text names {named}")));
         }
         self.check_types(&format!("{op_name} gives"), &results, stated.as_deref(), &annotation)?;
         for (name, value) in names.into_iter().zip(results) {

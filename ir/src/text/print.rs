@@ -1,5 +1,5 @@
-//! Prints a function, with every type written out and a distinct name for every value. A region sees
-//! no value from outside, so its names are its own.
+//! Prints a function, with every type written out and a distinct name for every value. A region
+//! sees no value from outside, so its names are its own.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
