@@ -1,7 +1,7 @@
 //! What every generated function starts from: the call's context, and through it the run-time sizes,
 //! the constant data and the runtime's functions.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::offset_of;
 
 use tfc_ir::{Dim, DimOp, DimStep, Symbol, Target};
@@ -16,6 +16,8 @@ pub struct Shared<'a> {
     /// The symbol for each entry of the context's `sizes`.
     pub symbols: Vec<Symbol>,
     pub data: RefCell<Data>,
+    /// Whether code has needed a size that overflows whatever the inputs, and so must not be used.
+    pub overflowed: Cell<bool>,
 }
 
 /// One function that is being generated.
@@ -75,7 +77,10 @@ impl<'a> Frame<'a> {
                 watch(op, a, b);
                 apply(op, a, b)
             }
-            DimStep::Overflow => unreachable!("a plan whose sizes overflow is refused"),
+            DimStep::Overflow => {
+                self.shared.overflowed.set(true);
+                self.code.index(1)
+            }
         })
     }
 

@@ -41,7 +41,7 @@ impl Interface {
                 binders.push(place);
             }
         }
-        guards.extend(plan.guards.iter().cloned());
+        guards.extend(plan.body.guards.iter().cloned());
 
         let inputs = plan
             .inputs
@@ -54,15 +54,15 @@ impl Interface {
             .map(|(position, ty)| port(position.to_string(), ty, None));
         Self { signature: Signature::new(inputs.collect(), outputs.collect()), symbols, guards }
     }
+}
 
-    /// The message of each guard, with its source position.
-    pub fn guard_messages(&self) -> Vec<String> {
-        let message = |guard: &Guard| match guard.span {
-            Some(span) => format!("{span}: {}", guard.message),
-            None => guard.message.clone(),
-        };
-        self.guards.iter().map(message).collect()
-    }
+/// What a message about memory calls the arena of `plan`.
+pub fn describe_arena(plan: &Plan) -> String {
+    let largest = plan.largest.as_ref().map(|(ty, span)| {
+        let place = span.map(|span| format!(" from {span}"));
+        format!(", of which the largest is {ty}{}", place.unwrap_or_default())
+    });
+    format!("the intermediate results{}", largest.unwrap_or_default())
 }
 
 fn port(name: String, ty: &TensorType, strides: Option<Vec<isize>>) -> Port {

@@ -8,10 +8,10 @@ mod element;
 mod frame;
 mod host;
 mod interface;
+mod kernels;
 mod link;
 mod loops;
 mod module;
-mod program;
 mod schedule;
 
 use std::env::consts::{ARCH, OS};
@@ -27,17 +27,18 @@ use crate::interface::Interface;
 /// Compiles a plan made by the optimiser, and loads it.
 pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
     let interface = Interface::of(plan);
-    let module = program::generate(plan, &interface, target)?;
+    let module = host::generate(plan, &interface, target)?;
     let (image, entries) = link::link(&module, &mut Backend::new(target)?)?;
     let manifest = Manifest {
         abi: abi::VERSION,
         arch: ARCH.into(),
         os: OS.into(),
         isa: target.isa,
-        guards: interface.guard_messages(),
+        failures: module.failures,
         signature: interface.signature,
         entries,
         scratch_bytes: module.scratch_bytes,
+        arena: interface::describe_arena(plan),
     };
     // SAFETY: the image was just generated for this manifest. Its kernels keep to the boxes that the
     // plan gives them, which lie within their buffers whenever the plan's guards hold.
@@ -57,7 +58,7 @@ pub enum Listing {
 
 /// The code that [`compile`] generates, as text.
 pub fn listing(plan: &Plan, target: &Target, listing: Listing) -> Result<String> {
-    let module = program::generate(plan, &Interface::of(plan), target)?;
+    let module = host::generate(plan, &Interface::of(plan), target)?;
     let mut backend = Backend::new(target)?;
     let texts = module.functions.values().map(|function| match listing {
         Listing::Loops => Ok(function.to_string()),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use tfc_runtime::abi::Failure;
 
 use crate::loops::Function;
 
@@ -17,6 +18,8 @@ pub struct Module {
     pub data: Data,
     /// The functions `shapes`, `prepare` and `run`.
     pub entries: [FunctionId; 3],
+    /// What each status that they return means.
+    pub failures: Vec<Failure>,
     pub scratch_bytes: usize,
 }
 

@@ -4,9 +4,9 @@
 //! the code generator both ask [`choose`], so the one plans for what the other will do.
 
 use tfc_runtime::DType;
-use tfc_runtime::abi::{MAX_TILE_VECTORS, TILE_DTYPES, max_tile_rows};
+use tfc_runtime::abi::{MAX_TILE_VECTORS, max_tile_rows};
 
-use crate::kernel::{Axis, Contraction, Kernel, Operand, contiguous_run};
+use crate::kernel::{Axis, Contraction, Form, Kernel, Operand, Term, contiguous_run};
 use crate::{Target, accumulator};
 
 /// The fixed cost of starting a kernel.
@@ -113,19 +113,32 @@ pub fn choose(kernel: &Kernel, target: &Target) -> (Strategy, f64) {
     best
 }
 
-/// The number of lanes with which generated code computes the formula of `kernel`.
-pub fn generated_lanes(kernel: &Kernel) -> usize {
-    let widths = kernel.nodes.values().map(|node| accumulator(node.dtype).real().size());
-    GENERATED_VECTOR_BYTES / widths.max().unwrap_or(1)
+/// The number of lanes with which generated code computes the formula of `kernel` along `axis`.
+/// Nodes that are the same all along it are computed as scalars, and so do not count.
+pub fn generated_lanes(kernel: &Kernel, axis: &Axis) -> usize {
+    let varying = kernel.varying(|operand| axis.moves(operand));
+    let mut widest = 1;
+    for (node, data) in &kernel.nodes {
+        if varying.contains(node) || node == kernel.result {
+            // A scalar that meets a vector fills one, but an offset that is a scalar stays one.
+            let splats =
+                if matches!(data.term, Term::LoadAt(..)) { &[] } else { data.term.arguments() };
+            let dtypes =
+                splats.iter().map(|&argument| kernel.nodes[argument].dtype).chain([data.dtype]);
+            widest = dtypes.map(|dtype| accumulator(dtype).real().size()).fold(widest, usize::max);
+        }
+    }
+    let fitting = axis.extent.as_usize().map_or(usize::MAX, |extent| 1 << extent.max(1).ilog2());
+    (GENERATED_VECTOR_BYTES / widest).min(fitting)
 }
 
 /// The axis along which a nest should form its vectors, as a position in [`Kernel::axes`], and the
 /// cycles that one point then takes.
 pub fn vector_axis(kernel: &Kernel) -> Option<(usize, f64)> {
-    let lanes = generated_lanes(kernel) as f64;
     let (depth, points) = (extent(&kernel.reduced), extent(kernel.axes()));
     let parts = if kernel.nodes.values().any(|node| node.dtype.is_complex()) { 2.0 } else { 1.0 };
     let cycles = |(position, axis): (usize, &Axis)| {
+        let lanes = generated_lanes(kernel, axis) as f64;
         let along_output = position < kernel.parallel.len();
         let access = |(operand, dtype): (Operand, &DType)| {
             let inside = kernel.reduced.iter().any(|axis| axis.moves(operand));
@@ -144,11 +157,13 @@ pub fn vector_axis(kernel: &Kernel) -> Option<(usize, f64)> {
         let across = if along_output { 0.0 } else { 4.0 * MULTIPLY_ADD_LATENCY / depth.max(1.0) };
         (position, (kernel.operands.iter().map(access).sum::<f64>() + arithmetic) * short + across)
     };
-    kernel.axes().enumerate().map(cycles).min_by(|a, b| a.1.total_cmp(&b.1))
+    let ordered = if kernel.form == Form::Plain { 0 } else { kernel.reduced.len() };
+    let free = kernel.axes().take(kernel.axes().count() - ordered);
+    free.enumerate().map(cycles).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 fn nest_cycles(kernel: &Kernel) -> f64 {
-    vector_axis(kernel).map_or(1.0, |(_, cycles)| cycles * extent(kernel.axes()))
+    vector_axis(kernel).map_or(1.0, |(_, cycles)| cycles) * extent(kernel.axes())
 }
 
 /// The best tile for `product` and the cycles with it, unless it cannot be done this way.
@@ -166,13 +181,13 @@ fn tiled_cycles(
         extent(run.into_iter().map(|position| &product.columns[position]))
     };
     let has_epilogue = kernel.reduction()?.node != kernel.result;
-    let direct = TILE_DTYPES.contains(&dtype) && !has_epilogue;
+    let direct = product.has_runtime_tiles() && !has_epilogue;
     if batch * rows * columns * depth == 0.0 || !(staged || direct) {
         return None;
     }
 
     let run = if staged { columns } else { run_in(Operand::OUTPUT) };
-    let (tile, per_run) = best_tile(dtype, [rows, run, depth], target);
+    let (tile, per_run) = best_tile(product, [rows, run, depth], target);
     let packing = if run_in(b) >= run.min(tile.columns() as f64) {
         dtype.size() as f64 / GENERATED_VECTOR_BYTES as f64 / 2.0
     } else {
@@ -199,8 +214,13 @@ fn shared_lines(kernel: &Kernel, product: &Contraction, operand: Operand, target
 }
 
 /// The tile that multiplies matrices of `[rows, columns, depth]` soonest, and its cycles for that.
-fn best_tile(dtype: DType, [rows, columns, depth]: [f64; 3], target: &Target) -> (TileShape, f64) {
-    if !TILE_DTYPES.contains(&dtype) {
+fn best_tile(
+    product: &Contraction,
+    [rows, columns, depth]: [f64; 3],
+    target: &Target,
+) -> (TileShape, f64) {
+    let dtype = product.dtype;
+    if !product.has_runtime_tiles() {
         // A generated tile has one shape, and computes all of it at the edges too.
         let tile = TileShape { rows: 4, vectors: 2, lanes: GENERATED_VECTOR_BYTES / dtype.size() };
         let tiles = (rows / tile.rows as f64).ceil() * (columns / tile.columns() as f64).ceil();

@@ -150,7 +150,7 @@ impl Dim {
     /// Division by a positive size that rounds up.
     pub fn ceil_div(self, divisor: impl Into<Self>) -> Self {
         let divisor = divisor.into();
-        (self + divisor - 1).floor_div(divisor)
+        self.exact_quotient(divisor).unwrap_or_else(|| (self + divisor - 1).floor_div(divisor))
     }
 
     /// The remainder of [`floor_div`](Self::floor_div).

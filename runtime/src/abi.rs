@@ -86,36 +86,56 @@ pub struct Entries {
 pub type Shapes =
     unsafe extern "C" fn(context: *const Context, report: *mut Report, extents: *mut i64) -> i64;
 
-/// Does the work that is the same for every slice.
-pub type Prepare = unsafe extern "C" fn(context: *const Context);
+/// Does the work that is the same for every slice, and returns a status.
+pub type Prepare = unsafe extern "C" fn(context: *const Context, report: *mut Report) -> i64;
 
-/// Computes the slices `first..end` of the results.
-pub type Run = unsafe extern "C" fn(context: *const Context, first: i64, end: i64);
+/// Computes the slices `first..end` of the results, and returns a status.
+pub type Run =
+    unsafe extern "C" fn(context: *const Context, report: *mut Report, first: i64, end: i64) -> i64;
 
-/// The status of a call that may go ahead. A positive status is one more than the index of the
-/// guard that failed.
+/// The status of a function that has done its work. A positive status is one more than the index of
+/// a [`Failure`].
 pub const STATUS_OK: i64 = 0;
 
 /// The status of a call for which some size does not fit in 64 bits.
 pub const STATUS_OVERFLOW: i64 = -1;
 
-/// What [`Shapes`] found.
+/// The most values that the message of a check can show.
+pub const MAX_CHECK_VALUES: usize = 16;
+
+/// What an exported function tells the runtime.
 #[derive(Default)]
 #[repr(C)]
 pub struct Report {
-    /// The size of the arena.
+    /// The size of the arena, from [`Shapes`].
     pub arena_bytes: i64,
-    /// The number of slices.
+    /// The number of slices, likewise.
     pub slices: i64,
-    /// The left side of the guard that failed.
-    pub lhs: i64,
-    /// Its right side.
-    pub rhs: i64,
+    /// The values for the message of a [`Failure`].
+    pub values: [i64; MAX_CHECK_VALUES],
+}
+
+/// A reason for which a function may refuse a call.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Failure {
+    /// A [`guard_message`], whose two sides are the first two values.
+    Guard(String),
+    /// A [`check_message`].
+    Check(String),
 }
 
 /// Fills the values of a guard's two sides into its message.
 pub fn guard_message(template: &str, lhs: impl Display, rhs: impl Display) -> String {
     template.replace("{lhs}", &lhs.to_string()).replace("{rhs}", &rhs.to_string())
+}
+
+/// Fills `values` into the message of a check, in place of `{0}`, `{1}` and so on.
+pub fn check_message(template: &str, values: &[i64]) -> String {
+    let fill = |message: String, (index, value): (usize, &i64)| {
+        message.replace(&format!("{{{index}}}"), &value.to_string())
+    };
+    values.iter().enumerate().fold(template.to_owned(), fill)
 }
 
 /// A register tile: `c[i, j] (+)= sum over k of a[i, k] * b[k, j]`, for a fixed number of rows `i`
@@ -174,6 +194,6 @@ pub fn tile_index(dtype: DType, vectors: usize, rows: usize) -> Option<usize> {
 const _: () = {
     assert!(size_of::<usize>() == 8, "generated code assumes 64-bit addresses");
     assert!(size_of::<Context>() == 64 && size_of::<Launch>() == 24);
-    assert!(size_of::<Report>() == 32 && size_of::<TileArgs>() == 80);
+    assert!(size_of::<Report>() == 144 && size_of::<TileArgs>() == 80);
     assert!(size_of::<Functions>() == 8 * 131);
 };

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::abi::Entries;
+use crate::abi::{Entries, Failure};
 use crate::cpu::Isa;
 use crate::{DType, Error, ErrorKind, Result, Signature, Tensor, file};
 
@@ -34,12 +34,14 @@ pub struct Manifest {
     pub isa: Isa,
     /// The inputs and results.
     pub signature: Signature,
-    /// The message of each guard, for [`abi::guard_message`](crate::abi::guard_message).
-    pub guards: Vec<String>,
+    /// What each positive status means.
+    pub failures: Vec<Failure>,
     /// The exported functions.
     pub entries: Entries,
     /// The scratch memory that each thread needs.
     pub scratch_bytes: usize,
+    /// What to call the arena if it cannot be allocated.
+    pub arena: String,
 }
 
 /// A compiled function that has not been loaded.

@@ -14,10 +14,14 @@ pub enum ErrorKind {
     Syntax,
     /// A value has a dtype that the operation does not accept.
     Type,
-    /// Sizes, ranks, axes or indices do not fit together.
+    /// Sizes or ranks do not fit together.
     Shape,
+    /// An op names an axis that its operand does not have.
+    Axis,
     /// A relation between sizes that a program requires does not hold.
     Guard,
+    /// A running program found bad data, such as an index that is out of range.
+    Check,
     /// A traced value was misused, for instance outside its trace.
     Trace,
     /// A file is damaged, or is not in the format it claims.

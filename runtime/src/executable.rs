@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::abi::{self, Context, Report};
+use crate::abi::{self, Context, Failure, Report};
 use crate::artifact::{Artifact, Manifest};
 use crate::cpu::Cpu;
 use crate::loader::{self, Loaded};
@@ -98,7 +98,8 @@ impl Executable {
 
     /// Runs the function, writing the results over `outputs`. An output that has another type or
     /// layout, or shares its memory with another tensor, is replaced by a new one; otherwise a
-    /// repeated call allocates nothing. On failure the outputs stay as they were.
+    /// repeated call allocates nothing. After a failure in mid-run, such as an index out of range,
+    /// the outputs may be partly written; any other leaves them as they were.
     pub fn call_into(
         &self,
         inputs: &[impl Borrow<Tensor>],
@@ -132,18 +133,35 @@ impl Executable {
         let status = unsafe {
             (self.code.loaded.shapes)(&context, &mut sizes.report, sizes.results.as_mut_ptr())
         };
-        match status {
-            abi::STATUS_OK => Ok(sizes),
-            abi::STATUS_OVERFLOW => Err(Error::new(
-                ErrorKind::OutOfMemory,
-                "these inputs are too big: a size computed from theirs overflows 64 bits",
-            )),
-            failed => {
-                let template = &self.code.manifest.guards[failed as usize - 1];
-                let Report { lhs, rhs, .. } = sizes.report;
-                Err(Error::new(ErrorKind::Guard, abi::guard_message(template, lhs, rhs)))
+        self.outcome(status, &sizes.report).map_err(|error| match status {
+            abi::STATUS_OVERFLOW => {
+                let shapes: Vec<_> = inputs.iter().map(|input| input.borrow().shape()).collect();
+                error.context(format!("inputs of shapes {shapes:?}"))
             }
-        }
+            _ => error,
+        })?;
+        Ok(sizes)
+    }
+
+    /// What the `status` of an exported function means.
+    fn outcome(&self, status: i64, report: &Report) -> Result<()> {
+        let (kind, message) = match status {
+            abi::STATUS_OK => return Ok(()),
+            abi::STATUS_OVERFLOW => (
+                ErrorKind::OutOfMemory,
+                "too big: a size that the program computes overflows 64 bits".into(),
+            ),
+            failed => match &self.code.manifest.failures[failed as usize - 1] {
+                Failure::Guard(template) => (
+                    ErrorKind::Guard,
+                    abi::guard_message(template, report.values[0], report.values[1]),
+                ),
+                Failure::Check(template) => {
+                    (ErrorKind::Check, abi::check_message(template, &report.values))
+                }
+            },
+        };
+        Err(Error::new(kind, message))
     }
 
     fn result_shapes(&self, sizes: &Sizes) -> impl Iterator<Item = (&Port, Extents<usize>)> {
@@ -171,14 +189,14 @@ impl Executable {
         }
     }
 
-    /// Once nothing more can fail, puts `replacements` among the `outputs`, which must then all be
-    /// writable and of the results' types, and runs the code.
+    /// Runs the code. Each of the `outputs` must be writable and of its result's type, or else have
+    /// a replacement that is, which takes its place if the run succeeds.
     fn run(
         &self,
         sizes: &Sizes,
         inputs: &[impl Borrow<Tensor>],
         outputs: &mut [impl BorrowMut<Tensor>],
-        replacements: Vec<(usize, Tensor)>,
+        mut replacements: Vec<(usize, Tensor)>,
     ) -> Result<()> {
         let Code { manifest, loaded, constants } = &*self.code;
         // One block holds the arena, the scratch memory and the table of buffers.
@@ -186,7 +204,7 @@ impl Executable {
         let table_start = scratch_start + self.threads * manifest.scratch_bytes;
         let buffers = inputs.len() + constants.len() + outputs.len();
         let mut block = Block::new(table_start + buffers * size_of::<usize>())
-            .map_err(|error| error.context("the intermediate results"))?;
+            .map_err(|error| error.context(&manifest.arena))?;
         let (memory, table) = block.bytes_mut().split_at_mut(table_start);
         let mut slots = table.chunks_exact_mut(size_of::<usize>());
         let mut bind = |address: *const u8| {
@@ -201,11 +219,11 @@ impl Executable {
             copies.extend(copy);
         }
         constants.iter().for_each(|constant| bind(constant.as_ptr()));
-        for (index, replacement) in replacements {
-            *outputs[index].borrow_mut() = replacement;
-        }
-        for output in outputs {
-            bind(output.borrow_mut().as_mut_ptr().expect("outputs are contiguous and unshared"));
+        let mut pending = replacements.iter_mut().peekable();
+        for (index, output) in outputs.iter_mut().enumerate() {
+            let replacement = pending.next_if(|(replaced, _)| *replaced == index);
+            let target = replacement.map_or(output.borrow_mut(), |(_, tensor)| tensor);
+            bind(target.as_mut_ptr().expect("outputs are contiguous and unshared"));
         }
 
         let (arena, scratch) = memory.split_at_mut(scratch_start);
@@ -215,12 +233,19 @@ impl Executable {
             scratch: scratch.as_mut_ptr(),
             ..self.context(&sizes.inputs)
         };
+        let mut report = Report::default();
         // SAFETY: the guards hold for these sizes. Each buffer has the type and layout that the code
         // was compiled for and outlives the call, and no other tensor shares an output's memory.
         // The arena and the scratch memory are as large as the code asked.
-        unsafe {
-            (loaded.prepare)(&context);
-            (loaded.run)(&context, 0, sizes.report.slices);
+        let status = unsafe {
+            match (loaded.prepare)(&context, &mut report) {
+                abi::STATUS_OK => (loaded.run)(&context, &mut report, 0, sizes.report.slices),
+                failed => failed,
+            }
+        };
+        self.outcome(status, &report)?;
+        for (index, replacement) in replacements {
+            *outputs[index].borrow_mut() = replacement;
         }
         Ok(())
     }

@@ -68,6 +68,7 @@ impl Translator<'_> {
                 Stmt::For { index, start, end, step, body } => {
                     self.for_loop(*index, self.value(*start), self.value(*end), *step, body);
                 }
+                Stmt::While { test, condition, body } => self.while_loop(test, *condition, body),
                 Stmt::If { condition, body } => self.when(self.value(*condition), body),
                 Stmt::Return(val) => {
                     let value = self.value(*val);
@@ -96,6 +97,22 @@ impl Translator<'_> {
             self.builder.ins().brif(goes_on, turn, &[next.into()], after, &[]);
         }
         self.builder.seal_block(turn);
+        self.enter(after);
+    }
+
+    fn while_loop(&mut self, test: &[Stmt], condition: Val, body: &[Stmt]) {
+        let [head, turn, after] = [(); 3].map(|()| self.builder.create_block());
+        self.builder.ins().jump(head, &[]);
+        self.builder.switch_to_block(head);
+        if self.block(test) == Flow::FallsThrough {
+            let condition = self.value(condition);
+            self.builder.ins().brif(condition, turn, &[], after, &[]);
+            self.enter(turn);
+            if self.block(body) == Flow::FallsThrough {
+                self.builder.ins().jump(head, &[]);
+            }
+        }
+        self.builder.seal_block(head);
         self.enter(after);
     }
 

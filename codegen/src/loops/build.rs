@@ -15,8 +15,8 @@ pub struct Code(RefCell<State>);
 struct State {
     /// Its body is the innermost open block.
     function: Function,
-    /// The value of each constant of type [`Type::INDEX`].
-    indices: SecondaryMap<Val, Option<i64>>,
+    /// The bits in each lane of each constant.
+    constants: SecondaryMap<Val, Option<u64>>,
 }
 
 impl Code {
@@ -53,15 +53,16 @@ impl Code {
         value
     }
 
-    pub(super) fn known(&self, val: Val) -> Option<i64> {
-        self.0.borrow().indices[val]
+    pub(super) fn constant_bits(&self, val: Val) -> Option<u64> {
+        self.0.borrow().constants[val]
     }
 
     /// The low bits of `bits` in each lane.
     pub fn constant(&self, ty: Type, bits: u64) -> V<'_> {
         let unused = 64 - 8 * ty.lane.bytes();
-        let value = self.define(ty, Expr::Constant(bits << unused >> unused));
-        self.0.borrow_mut().indices[value.val] = (ty == Type::INDEX).then_some(bits as i64);
+        let bits = bits << unused >> unused;
+        let value = self.define(ty, Expr::Constant(bits));
+        self.0.borrow_mut().constants[value.val] = Some(bits);
         value
     }
 
@@ -129,6 +130,15 @@ impl Code {
                 });
             }
         }
+    }
+
+    /// Runs `body` for as long as `test` gives a scalar that is not zero.
+    pub fn repeat_while<'a>(&'a self, test: impl FnOnce() -> V<'a>, body: impl FnOnce()) {
+        let mut condition = None;
+        let test = self.block(|| condition = Some(test()));
+        let condition = condition.expect("the test has been generated").val;
+        let body = self.block(body);
+        self.push(Stmt::While { test, condition, body });
     }
 
     /// Runs `body` if the scalar `condition` is not zero.

@@ -13,7 +13,7 @@ mod value;
 use cranelift_entity::{PrimaryMap, entity_impl};
 
 pub use self::build::{Address, Code, Variable};
-pub use self::value::V;
+pub use self::value::{Partner, V};
 
 /// An immutable value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -97,6 +97,9 @@ pub enum Unary {
     Sqrt,
     Floor,
     Ceil,
+    Trunc,
+    /// To the nearest integer, with ties to even.
+    Round,
 }
 
 /// Integers wrap, and are signed unless the name starts with `U`.
@@ -172,6 +175,8 @@ pub enum Expr {
     Compare(Compare, [Val; 2]),
     /// A mask as wide as the values, the value where it is set, and the value where it is not.
     Select([Val; 3]),
+    /// Whether any lane of a mask is set, as an `i8` scalar that is 0 or 1.
+    Any(Val),
     Cast(Cast, Val),
     /// A scalar in each lane.
     Splat(Val),
@@ -203,6 +208,8 @@ pub enum Stmt {
         step: i64,
         body: Vec<Stmt>,
     },
+    /// Runs `test` and then `body` for as long as `test` leaves a scalar that is not zero.
+    While { test: Vec<Stmt>, condition: Val, body: Vec<Stmt> },
     /// Runs `body` if a scalar is not zero.
     If {
         condition: Val,

@@ -57,11 +57,18 @@ impl Printer<'_, '_> {
                         self.val(*end)
                     )
                 }
+                Stmt::While { test, condition, .. } => {
+                    writeln!(self.f, "{indent}while {{")?;
+                    self.block(test, depth + 1)?;
+                    format!("}} {condition} {{")
+                }
                 Stmt::If { condition, .. } => format!("if {condition} {{"),
                 Stmt::Return(val) => format!("return {}", self.val(*val)),
             };
             writeln!(self.f, "{indent}{line}")?;
-            if let Stmt::For { body, .. } | Stmt::If { body, .. } = statement {
+            if let Stmt::For { body, .. } | Stmt::While { body, .. } | Stmt::If { body, .. } =
+                statement
+            {
                 self.block(body, depth + 1)?;
                 writeln!(self.f, "{indent}}}")?;
             }
@@ -83,6 +90,7 @@ impl Printer<'_, '_> {
             Expr::MulAdd(args) => format!("fma {}", self.vals(args)),
             Expr::Compare(op, args) => format!("{} {}", name(op), self.vals(args)),
             Expr::Select(args) => format!("select {}", self.vals(args)),
+            Expr::Any(mask) => format!("any {}", self.val(*mask)),
             Expr::Cast(cast, x) => format!("cast {} {}", name(cast), self.val(*x)),
             Expr::Splat(x) => format!("splat {}", self.val(*x)),
             Expr::Vector(scalars) => format!("vector {}", self.vals(scalars)),

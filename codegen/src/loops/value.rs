@@ -46,7 +46,12 @@ integer_partners!(i32, i64, usize);
 impl<'a> V<'a> {
     /// The value of an index, if it is a constant.
     pub fn known(self) -> Option<i64> {
-        self.code.known(self.val)
+        self.constant_bits().filter(|_| self.ty == Type::INDEX).map(|bits| bits as i64)
+    }
+
+    /// The bits in each lane, if this is a constant.
+    pub fn constant_bits(self) -> Option<u64> {
+        self.code.constant_bits(self.val)
     }
 
     /// A constant of the same type.
@@ -60,6 +65,10 @@ impl<'a> V<'a> {
 
     pub fn abs(self) -> Self {
         self.unary(Unary::Abs)
+    }
+
+    pub fn sqrt(self) -> Self {
+        self.unary(Unary::Sqrt)
     }
 
     pub fn binary(self, op: Binary, other: impl Partner<'a>) -> Self {
@@ -126,6 +135,14 @@ impl<'a> V<'a> {
 
     pub fn gt(self, other: impl Partner<'a>) -> Self {
         other.beside(self).lt(self)
+    }
+
+    /// A scalar that is not zero if any lane of this mask is set.
+    pub fn any(self) -> Self {
+        match self.ty.lanes {
+            1 => self,
+            _ => self.code.define(Lane::I8.times(1), Expr::Any(self.val)),
+        }
     }
 
     /// `set` where this mask, of any width, is set, and `clear` elsewhere.

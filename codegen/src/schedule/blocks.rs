@@ -125,7 +125,7 @@ impl Blocks {
 
     /// The block with this `index`, in the box that starts at `origin`.
     pub fn enter<'a>(&self, frame: &Frame<'a>, origin: &Cursor<'a>, index: V<'a>) -> Block<'a> {
-        let whole = |axis: &Axis| Loop { axis: axis.clone(), count: frame.dim(axis.extent) };
+        let whole = |axis| Loop::whole(frame, axis);
         let mut block =
             Block { origin: origin.clone(), loops: self.inner.iter().map(whole).collect() };
         let mut rest = index;

@@ -1,13 +1,17 @@
 //! Computes the nodes of a kernel at the points of one vector.
+//!
+//! A node that is the same at all of them is computed once, as a scalar. So a gather whose index does
+//! not change along the vector is a plain vector load.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use tfc_ir::kernel::{Kernel, Node, Operand, Term};
-use tfc_ir::{UnaryOp, cost};
+use tfc_ir::kernel::{Axis, Form, Kernel, Node, Operand, Term};
+use tfc_ir::{BinaryOp, UnaryOp, cost};
 use tfc_runtime::DType;
 
 use super::walk::{Cursor, Loop, Point, Unroll, walk};
-use crate::element::Elements;
+use crate::element::{Access, Elements};
 use crate::frame::Frame;
+use crate::loops::V;
 
 /// The vectors that a short formula computes in one turn of its loop.
 const MAX_VECTORS: usize = 4;
@@ -22,51 +26,76 @@ pub(super) struct Formula<'f, 'a> {
     pub kernel: &'f Kernel,
 }
 
-/// How far to unroll the innermost loop of `kernel`.
-pub(super) fn unroll(kernel: &Kernel) -> Unroll {
-    let instructions = kernel.nodes.values().map(|node| match node.term {
-        Term::Unary(
-            UnaryOp::Exp | UnaryOp::Log | UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tanh,
-            _,
-        ) => 30,
+/// How far to unroll an innermost loop of `kernel` that goes along `axis`.
+pub(super) fn unroll(kernel: &Kernel, axis: Option<&Axis>) -> Unroll {
+    let Some(axis) = axis else { return Unroll::NONE };
+    let varying = kernel.varying(|operand| axis.moves(operand));
+    let nodes = kernel.nodes.iter().filter(|(node, _)| varying.contains(*node));
+    let instructions = nodes.map(|(_, node)| match node.term {
+        Term::Unary(op, _) if !is_short(op) => 30,
+        Term::Binary(BinaryOp::Pow | BinaryOp::Atan2 | BinaryOp::LogAddExp | BinaryOp::Rem, _) => {
+            30
+        }
         _ if matches!(node.dtype, DType::F16 | DType::BF16) => 10,
         _ if node.dtype.is_complex() => 4,
         _ => 1,
     });
-    let vectors = (UNROLL_BUDGET / instructions.sum::<usize>()).clamp(1, MAX_VECTORS);
-    Unroll { lanes: cost::generated_lanes(kernel), vectors: 1 << vectors.ilog2() }
+    let vectors = (UNROLL_BUDGET / instructions.sum::<usize>().max(1)).clamp(1, MAX_VECTORS);
+    Unroll { lanes: cost::generated_lanes(kernel, axis), vectors: 1 << vectors.ilog2() }
+}
+
+/// Whether `op` takes only an instruction or two.
+fn is_short(op: UnaryOp) -> bool {
+    use UnaryOp::{Abs, Ceil, Conj, Floor, Imag, Neg, Not, Real, Round, Rsqrt, Sqrt, Trunc};
+    matches!(op, Neg | Abs | Not | Conj | Real | Imag | Floor | Ceil | Trunc | Round | Sqrt | Rsqrt)
 }
 
 impl<'a> Formula<'_, 'a> {
     /// Stores the result at every point of a box, for a kernel that needs no reduction.
     pub fn store_box(self, loops: &[Loop<'a>], origin: &Cursor<'a>) {
-        walk(self.frame, loops, origin, unroll(self.kernel), &|cursor, vectors| {
-            self.store(cursor, vectors, &[]);
+        let unroll = unroll(self.kernel, loops.first().map(|first| &first.axis));
+        walk(self.frame, loops, origin, unroll, &|cursor, vectors| {
+            self.store(cursor, vectors, &|_| Vec::new())
         });
     }
 
-    /// Stores the result for each of `vectors`, given the value of the reduction for each, if any.
-    pub fn store(self, cursor: &Cursor<'a>, vectors: &[&[Point]], reduced: &[Elements<'a>]) {
+    /// Stores the result for each of `vectors`, where `carried` gives what the loops around have
+    /// computed for the vector at a position.
+    pub fn store(
+        self,
+        cursor: &Cursor<'a>,
+        vectors: &[&[Point]],
+        carried: &dyn Fn(usize) -> Vec<Elements<'a>>,
+    ) {
         // With all loads before all stores, the backend can tell that a repeated load is redundant.
         let result = |(index, points): (usize, &&[Point])| {
-            self.evaluate(&[self.kernel.result], cursor, points, reduced.get(index).copied())[0]
+            self.evaluate(&[self.kernel.result], cursor, points, &carried(index))[0]
         };
         let results: Vec<Elements> = vectors.iter().enumerate().map(result).collect();
+        let mut target = cursor.clone();
+        if let Form::Scatter { offset, .. } = self.kernel.form {
+            target.0[Operand::OUTPUT] = target.0[Operand::OUTPUT] + self.scalar(offset, cursor);
+        }
         let size = self.kernel.operands[Operand::OUTPUT].size();
         for (result, points) in results.into_iter().zip(vectors) {
-            result.store(&cursor.access(self.frame, Operand::OUTPUT, size, points));
+            result.store(&target.access(self.frame, Operand::OUTPUT, size, points));
         }
     }
 
-    /// The values of `roots`, where the kernel's reduction has the value `reduced`.
+    /// The value of a bool or integer `node` at `cursor`.
+    pub fn scalar(self, node: Node, cursor: &Cursor<'a>) -> V<'a> {
+        self.evaluate(&[node], cursor, &[Point::at(cursor)], &[])[0].value()
+    }
+
+    /// The values of `roots`, where `carried` holds the kernel's carries or its reduction.
     pub fn evaluate(
         self,
         roots: &[Node],
         cursor: &Cursor<'a>,
         points: &[Point],
-        reduced: Option<Elements<'a>>,
+        carried: &[Elements<'a>],
     ) -> Vec<Elements<'a>> {
-        let Self { frame, kernel } = self;
+        let kernel = self.kernel;
         let mut needed: EntitySet<Node> = EntitySet::new();
         needed.extend(roots.iter().copied());
         for (node, data) in kernel.nodes.iter().rev() {
@@ -74,34 +103,82 @@ impl<'a> Formula<'_, 'a> {
                 needed.extend(data.term.arguments().iter().copied());
             }
         }
-
-        let mut values = SecondaryMap::<Node, Option<Elements>>::new();
-        let get = |values: &SecondaryMap<Node, Option<Elements<'a>>>, node: Node| {
-            values[node].expect("a node follows those that it uses")
-        };
-        for (node, data) in kernel.nodes.iter().filter(|(node, _)| needed.contains(*node)) {
-            let (dtype, value) = (data.dtype, |node| get(&values, node));
-            values[node] = Some(match data.term {
-                Term::Load(operand) => {
-                    Elements::load(dtype, &cursor.access(frame, operand, dtype.size(), points))
-                }
-                Term::Position(operand) => {
-                    let position = |point: &Point| cursor.0[operand] + frame.dim(point.0[operand]);
-                    Elements::real(
-                        dtype,
-                        frame.code.vector(&points.iter().map(position).collect::<Vec<_>>()),
-                    )
-                }
-                Term::Constant(bits) => Elements::constant(frame.code, dtype, bits, points.len()),
-                Term::Size(dim) => Elements::real(dtype, frame.dim(dim).splat(points.len())),
-                Term::Unary(op, x) => value(x).unary(frame, op),
-                Term::Binary(op, [a, b]) => value(a).binary(op, value(b)),
-                Term::Compare(op, [a, b]) => value(a).compare(op, value(b)),
-                Term::Select([condition, a, b]) => value(condition).select(value(a), value(b)),
-                Term::Convert(x) => value(x).convert(dtype),
-                Term::Reduce(..) => reduced.expect("only the epilogue uses the reduction"),
-            });
+        let varying = kernel
+            .varying(|operand| points.iter().any(|point| point.0[operand] != points[0].0[operand]));
+        let mut values = Values { formula: self, cursor, carried, known: SecondaryMap::new() };
+        for node in kernel.nodes.keys().filter(|&node| needed.contains(node)) {
+            let points = if varying.contains(node) { points } else { &points[..1] };
+            values.known[node] = Some(values.compute(node, points));
         }
-        roots.iter().map(|&root| get(&values, root)).collect()
+        roots.iter().map(|&root| values.get(root, points.len())).collect()
+    }
+}
+
+/// The nodes computed so far for one vector.
+struct Values<'v, 'a> {
+    formula: Formula<'v, 'a>,
+    cursor: &'v Cursor<'a>,
+    carried: &'v [Elements<'a>],
+    known: SecondaryMap<Node, Option<Elements<'a>>>,
+}
+
+impl<'a> Values<'_, 'a> {
+    fn get(&self, node: Node, lanes: usize) -> Elements<'a> {
+        let (data, value) = (&self.formula.kernel.nodes[node], self.as_computed(node));
+        match data.term {
+            _ if value.lanes() == lanes => value,
+            Term::Constant(bits) => {
+                Elements::constant(self.formula.frame.code, data.dtype, bits, lanes)
+            }
+            _ => value.splat(lanes),
+        }
+    }
+
+    fn as_computed(&self, node: Node) -> Elements<'a> {
+        self.known[node].expect("a node follows those that it uses")
+    }
+
+    fn compute(&self, node: Node, points: &[Point]) -> Elements<'a> {
+        let (Formula { frame, kernel }, cursor) = (self.formula, self.cursor);
+        let (dtype, value) = (kernel.nodes[node].dtype, |node| self.get(node, points.len()));
+        match kernel.nodes[node].term {
+            Term::Load(operand) => {
+                Elements::load(dtype, &cursor.access(frame, operand, dtype.size(), points))
+            }
+            Term::LoadAt(operand, offset) => {
+                let offsets = self.as_computed(offset).value();
+                Elements::load(dtype, &self.access_at(operand, offsets, points))
+            }
+            Term::Position(operand) => {
+                let position = |point: &Point| cursor.0[operand] + frame.dim(point.0[operand]);
+                Elements::real(
+                    dtype,
+                    frame.code.vector(&points.iter().map(position).collect::<Vec<_>>()),
+                )
+            }
+            Term::Constant(bits) => Elements::constant(frame.code, dtype, bits, points.len()),
+            Term::Size(dim) => Elements::real(dtype, frame.dim(dim)),
+            Term::Unary(op, x) => value(x).unary(frame, op),
+            Term::Binary(op, [a, b]) => value(a).binary(frame, op, value(b)),
+            Term::Compare(op, [a, b]) => value(a).compare(op, value(b)),
+            Term::Select([condition, a, b]) => value(condition).select(value(a), value(b)),
+            Term::Convert(x) => value(x).convert(dtype),
+            Term::Bitcast(x) => value(x).bitcast(dtype),
+            Term::Reduce(..) => self.carried[0],
+            Term::Carry(index) => self.carried[index],
+        }
+    }
+
+    /// Where the elements of `operand` are that lie `offsets` from `points`: one offset, or one each.
+    fn access_at(&self, operand: Operand, offsets: V<'a>, points: &[Point]) -> Access<'a> {
+        let (Formula { frame, kernel }, start) = (self.formula, self.cursor.0[operand]);
+        if offsets.ty.lanes == 1 {
+            let mut moved = self.cursor.clone();
+            moved.0[operand] = start + offsets;
+            return moved.access(frame, operand, kernel.operands[operand].size(), points);
+        }
+        let address =
+            |(point, offset): (&Point, V<'a>)| frame.address(start + offset, point.0[operand]);
+        Access::Scattered(points.iter().zip(offsets.scalars()).map(address).collect())
     }
 }

@@ -7,6 +7,7 @@
 mod blocks;
 mod formula;
 mod nest;
+mod scatter;
 mod split;
 mod tiled;
 mod walk;
@@ -14,9 +15,10 @@ mod walk;
 use cranelift_entity::PrimaryMap;
 use tfc_ir::Dim;
 use tfc_ir::cost::{self, Strategy};
-use tfc_ir::kernel::{Kernel, Operand};
+use tfc_ir::kernel::{Form, Kernel, Operand};
 
 use self::nest::Nest;
+use self::scatter::Scatter;
 use self::split::Parts;
 use self::tiled::Tiled;
 use self::walk::Cursor;
@@ -111,6 +113,9 @@ fn stage(
         scratch,
     };
     let Emitted { description, tasks, parts, grain, scratch_bytes } = match strategy {
+        Strategy::Nest if matches!(kernel.form, Form::Scatter { .. }) => {
+            Scatter::plan(kernel).emit(&call)
+        }
         Strategy::Nest => Nest::plan(kernel, parts).emit(&call),
         Strategy::Tiled(tiling) => {
             let shares = (cycles / MIN_PARALLEL_CYCLES).clamp(1.0, shared.target.cores as f64);

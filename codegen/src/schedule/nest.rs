@@ -1,15 +1,16 @@
 //! The schedule for everything but matrix products: a nest of loops with vectors along one axis.
 //!
 //! Elementwise kernels and reductions take it, and so do contractions in which each element is used
-//! about once. Tiny matrices with a long batch axis get their vectors along the batch.
+//! about once. Tiny matrices with a long batch axis get their vectors along the batch. A fold
+//! takes its steps in order, and so has vectors only across its results.
 
 use tfc_ir::cost;
-use tfc_ir::kernel::{Kernel, Reduction};
+use tfc_ir::kernel::{Algebra, Form, Kernel, Node, Reduction};
 
 use super::blocks::{Block, Blocks, arrange, take_digit, weighty};
 use super::formula::{self, Formula};
 use super::split::Parts;
-use super::walk::{Cursor, Point, Unroll, walk};
+use super::walk::{Cursor, Loop, Point, Unroll, nest, walk};
 use super::{Call, Emitted};
 use crate::element::{Accumulator, Elements};
 use crate::loops::V;
@@ -54,8 +55,8 @@ impl<'k> Nest<'k> {
                 Some(axis) => (Lanes::Terms, None, Some(axis)),
                 None => (Lanes::Results, axis, None),
             };
-        let (unroll, operands) =
-            (formula::unroll(kernel), weighty(kernel, &kernel.operands.keys().collect::<Vec<_>>()));
+        let unroll = formula::unroll(kernel, axis.and_then(|axis| kernel.axes().nth(axis)));
+        let operands = weighty(kernel, &kernel.operands.keys().collect::<Vec<_>>());
         let terms = arrange(&kernel.reduced, term_lead.as_slice(), &operands);
         let terms = Blocks::new(&terms, REDUCTION_BLOCK, unroll.points());
 
@@ -77,17 +78,25 @@ impl<'k> Nest<'k> {
             let part = take_digit(frame, &mut task, self.parts.count);
             let (origin, blocks) = self.parts.enter(frame, &call.origin, part, self.terms.count());
             let block = self.results.enter(frame, &origin, index);
+            if let Form::Fold { initial, next, running } = &kernel.form {
+                return walk(
+                    frame,
+                    &block.loops,
+                    &block.origin,
+                    self.unroll,
+                    &|cursor, vectors| {
+                        fold(formula, [initial, next], *running, cursor, vectors);
+                    },
+                );
+            }
             let Some(reduction) = kernel.reduction() else {
                 return formula.store_box(&block.loops, &block.origin);
             };
             let reducer = Reducer { formula, reduction, nest: self, blocks };
-            let unroll = if self.lanes == Lanes::Terms {
-                Unroll { lanes: 1, vectors: 1 }
-            } else {
-                self.unroll
-            };
+            let unroll = if self.lanes == Lanes::Terms { Unroll::NONE } else { self.unroll };
             walk(frame, &block.loops, &block.origin, unroll, &|cursor, vectors| {
-                formula.store(cursor, vectors, &reducer.reduce(cursor, vectors));
+                let totals = reducer.reduce(cursor, vectors);
+                formula.store(cursor, vectors, &|vector| vec![totals[vector]]);
             });
         });
 
@@ -100,6 +109,35 @@ impl<'k> Nest<'k> {
         }
         let (tasks, parts) = (self.results.count() * self.parts.count, self.parts.count);
         Emitted { description, tasks, parts, grain: 1, scratch_bytes: 0 }
+    }
+}
+
+/// Takes the steps of a [`Form::Fold`] for each of `vectors`.
+fn fold<'a>(
+    formula: Formula<'_, 'a>,
+    [initial, next]: [&[Node]; 2],
+    running: bool,
+    cursor: &Cursor<'a>,
+    vectors: &[&[Point]],
+) {
+    let start = |points: &&[Point]| {
+        formula.evaluate(initial, cursor, points, &[]).into_iter().map(Accumulator::new).collect()
+    };
+    let carries: Vec<Vec<Accumulator>> = vectors.iter().map(start).collect();
+    let current =
+        |vector: usize| carries[vector].iter().map(|carry| carry.get()).collect::<Vec<_>>();
+    let steps = formula.kernel.reduced.iter().rev().map(|axis| Loop::whole(formula.frame, axis));
+    nest(formula.frame, &steps.collect::<Vec<_>>(), cursor, &|cursor| {
+        for (vector, points) in vectors.iter().enumerate() {
+            let values = formula.evaluate(next, cursor, points, &current(vector));
+            carries[vector].iter().zip(values).for_each(|(carry, value)| carry.update(|_| value));
+        }
+        if running {
+            formula.store(cursor, vectors, &current);
+        }
+    });
+    if !running {
+        formula.store(cursor, vectors, &current);
     }
 }
 
@@ -167,17 +205,19 @@ impl<'a> Reducer<'_, 'a> {
     }
 
     fn accumulators(&self, lanes: impl IntoIterator<Item = usize>) -> Vec<Accumulator<'a>> {
-        let Reduction { combiner, dtype, .. } = self.reduction;
-        let identity = |lanes| Elements::identity(self.formula.frame, combiner, dtype, lanes);
+        let Reduction { algebra, dtype, .. } = self.reduction;
+        let identity =
+            |lanes| Elements::constant(self.formula.frame.code, dtype, algebra.zero, lanes);
         lanes.into_iter().map(identity).map(Accumulator::new).collect()
     }
 
     fn accumulate(&self, sum: Accumulator<'a>, cursor: &Cursor<'a>, points: &[Point]) {
-        let factors = self.formula.evaluate(self.reduction.factors, cursor, points, None);
-        sum.update(|sum| sum.accumulate(self.formula.frame, self.reduction.combiner, &factors));
+        let factors = self.formula.evaluate(self.reduction.factors, cursor, points, &[]);
+        let Algebra { sum: combiner, product, .. } = self.reduction.algebra;
+        sum.update(|sum| sum.accumulate(self.formula.frame, combiner, product, &factors));
     }
 
     fn combine(&self, a: Elements<'a>, b: Elements<'a>) -> Elements<'a> {
-        a.binary(self.reduction.combiner.op(), b)
+        a.binary(self.formula.frame, self.reduction.algebra.sum.op(), b)
     }
 }

@@ -122,7 +122,7 @@ impl Split {
         let mut moved = cranelift_entity::PrimaryMap::new();
         for NodeData { dtype, term } in kernel.nodes.values().cloned() {
             let term = match term {
-                Term::Reduce(combiner, _) => Term::Reduce(combiner, [first].into_iter().collect()),
+                Term::Reduce(algebra, _) => Term::Reduce(algebra, [first].into_iter().collect()),
                 other => other.map_arguments(|argument| moved[argument]),
             };
             moved.push(total.nodes.push(NodeData { dtype, term }));

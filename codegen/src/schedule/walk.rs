@@ -50,6 +50,11 @@ impl<'a> Cursor<'a> {
 pub(super) struct Point(pub PrimaryMap<Operand, Dim>);
 
 impl Point {
+    /// The point at `cursor` itself.
+    pub fn at(cursor: &Cursor) -> Self {
+        Self(cursor.0.keys().map(|_| Dim::ZERO).collect())
+    }
+
     fn moved(&self, axis: &Axis, index: usize) -> Self {
         Self(
             self.0
@@ -71,6 +76,13 @@ pub(super) struct Loop<'a> {
     pub count: V<'a>,
 }
 
+impl<'a> Loop<'a> {
+    /// A loop over all of `axis`.
+    pub fn whole(frame: &Frame<'a>, axis: &Axis) -> Self {
+        Self { axis: axis.clone(), count: frame.dim(axis.extent) }
+    }
+}
+
 /// How much one turn of the innermost loop does.
 #[derive(Clone, Copy)]
 pub(super) struct Unroll {
@@ -79,6 +91,8 @@ pub(super) struct Unroll {
 }
 
 impl Unroll {
+    pub const NONE: Self = Self { lanes: 1, vectors: 1 };
+
     pub fn points(self) -> usize {
         self.lanes * self.vectors
     }
@@ -87,7 +101,8 @@ impl Unroll {
 /// Takes a cursor and the points of some vectors near it: each has all its lanes, or is one point.
 type Body<'b, 'a> = dyn Fn(&Cursor<'a>, &[&[Point]]) + 'b;
 
-/// Generates code that gives each point of the box `loops`, innermost first, to `body` once.
+/// Generates code that gives each point of the box `loops`, innermost first, to `body` once. The
+/// lanes of a vector lie along the first axis.
 pub(super) fn walk<'a>(
     frame: &Frame<'a>,
     loops: &[Loop<'a>],
@@ -96,14 +111,14 @@ pub(super) fn walk<'a>(
     body: &Body<'_, 'a>,
 ) {
     // Short axes are unrolled whole, even a little past the budget, to save their loops.
-    let mut points = vec![Point(origin.0.keys().map(|_| Dim::ZERO).collect())];
+    let mut points = vec![Point::at(origin)];
     let (mut loops, mut row) = (loops, None);
     while let [Loop { axis, count }, rest @ ..] = loops
         && let Some(count @ 1..) = count.known().map(|count| count as usize)
         && count.saturating_mul(points.len()) <= unroll.points() * 3 / 2
     {
         points = repeated(&points, axis, count);
-        row = row.or((points.len() >= unroll.lanes).then_some(points.len()));
+        row = row.or(Some(count));
         loops = rest;
     }
     let bundle = |cursor: &Cursor<'a>, points: &[Point]| {
@@ -129,7 +144,7 @@ pub(super) fn walk<'a>(
 }
 
 /// Generates plain loops around `body`.
-fn nest<'a>(
+pub(super) fn nest<'a>(
     frame: &Frame<'a>,
     loops: &[Loop<'a>],
     cursor: &Cursor<'a>,

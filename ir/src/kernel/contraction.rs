@@ -1,8 +1,9 @@
 //! Recognises kernels that are batched matrix products.
 
 use tfc_runtime::DType;
+use tfc_runtime::abi::TILE_DTYPES;
 
-use super::{Axis, Kernel, Operand, Term};
+use super::{Algebra, Axis, Kernel, Operand, Term};
 use crate::{Combiner, Dim};
 
 /// A kernel seen as `c[batch, row, column] = sum over depth of a[batch, row, depth] *
@@ -11,6 +12,8 @@ use crate::{Combiner, Dim};
 pub struct Contraction {
     /// The dtype of the sums.
     pub dtype: DType,
+    /// What its sums and products are.
+    pub algebra: Algebra,
     /// The operand that a register tile reads an element at a time.
     pub a: Operand,
     /// The operand that it reads a vector at a time.
@@ -26,9 +29,14 @@ pub struct Contraction {
 }
 
 impl Contraction {
+    /// Whether the runtime has register tiles for it. If not, they are generated.
+    pub fn has_runtime_tiles(&self) -> bool {
+        self.algebra.sum == Combiner::Sum && TILE_DTYPES.contains(&self.dtype)
+    }
+
     /// Both ways to see `kernel` as a product, if it sums the products of two stored operands.
     pub fn orientations(kernel: &Kernel) -> Option<[Self; 2]> {
-        let reduction = kernel.reduction().filter(|r| r.combiner == Combiner::Sum)?;
+        let reduction = kernel.reduction()?;
         let &[left, right] = reduction.factors else { return None };
         let (&Term::Load(left), &Term::Load(right)) =
             (&kernel.nodes[left].term, &kernel.nodes[right].term)
@@ -41,6 +49,7 @@ impl Contraction {
             let (batch, columns) = in_b.into_iter().partition(|axis| axis.moves(a));
             Self {
                 dtype: reduction.dtype,
+                algebra: reduction.algebra,
                 a,
                 b,
                 batch,

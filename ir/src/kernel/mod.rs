@@ -1,87 +1,23 @@
 //! The kernel IR: what the optimiser hands to the code generator.
 //!
-//! A [`Plan`] is a straight run of kernel launches over buffers whose places are all decided. A
+//! A [`Plan`] is kernel launches and control flow over buffers whose places are all decided. A
 //! [`Kernel`] says what to compute at each point of a box of indices, and where its operands lie,
-//! but not in what order to visit the points.
+//! but not in what order to visit the points, unless the result depends on that.
 
 mod contraction;
+mod plan;
 mod print;
+mod verify;
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
 use smallvec::SmallVec;
-use tfc_runtime::{DType, Tensor};
+use tfc_runtime::DType;
 
 pub use self::contraction::{Contraction, contiguous_run};
-use crate::{BinaryOp, Combiner, CompareOp, Dim, Guard, Span, TensorType, UnaryOp};
-
-/// A whole function as kernels.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    /// The parameters.
-    pub inputs: Vec<Input>,
-    /// The types of the results, which are row-major.
-    pub outputs: Vec<TensorType>,
-    /// What must hold before any kernel runs.
-    pub guards: Vec<Guard>,
-    /// The tensors that are part of the program, read row-major.
-    pub constants: Vec<Tensor>,
-    /// The work, in order.
-    pub launches: Vec<Launch>,
-    /// The size of [`Base::Arena`], a multiple of the runtime's alignment.
-    pub arena_bytes: Dim,
-}
-
-/// A parameter of a [`Plan`].
-#[derive(Clone, Debug)]
-pub struct Input {
-    /// Its name.
-    pub name: String,
-    /// Its type.
-    pub ty: TensorType,
-    /// As [`Param::strides`](crate::Param::strides).
-    pub strides: Option<Vec<isize>>,
-}
-
-/// One run of a kernel. Its output overlaps none of its other operands.
-#[derive(Clone, Debug)]
-pub struct Launch {
-    /// The work.
-    pub kernel: Kernel,
-    /// For each operand, where its element at index zero lies.
-    pub operands: PrimaryMap<Operand, Address>,
-    /// Where the user wrote the value that it computes.
-    pub span: Option<Span>,
-}
-
-/// A place in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Address {
-    /// The buffer.
-    pub base: Base,
-    /// Bytes from its start.
-    pub offset: Dim,
-}
-
-impl From<Base> for Address {
-    fn from(base: Base) -> Self {
-        Self { base, offset: Dim::ZERO }
-    }
-}
-
-/// A buffer of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Base {
-    /// The input at this position.
-    Input(usize),
-    /// The constant at this position.
-    Constant(usize),
-    /// The result at this position.
-    Output(usize),
-    /// The memory for intermediates.
-    Arena,
-    /// Address zero, for an operand that only a [`Term::Position`] uses.
-    Null,
-}
+pub use self::plan::{
+    Address, Base, Body, Branch, Carried, Check, Input, Launch, Loop, Plan, Repeat, Step, Strided,
+};
+use crate::{BinaryOp, Combiner, CompareOp, Dim, Semiring, UnaryOp};
 
 /// A strided array that a kernel reads or writes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -103,6 +39,8 @@ entity_impl!(Node, "n");
 pub enum Term {
     /// The operand's element at this point.
     Load(Operand),
+    /// The operand's element that lies a computed number of bytes, an `i64`, from that one.
+    LoadAt(Operand, Node),
     /// The operand's address at this point, as an `i64`. With strides of 0 and 1 that is an index,
     /// which so survives any merging and splitting of axes.
     Position(Operand),
@@ -120,17 +58,55 @@ pub enum Term {
     Select([Node; 3]),
     /// As [`Op::Convert`](crate::Op::Convert), to the node's dtype.
     Convert(Node),
-    /// Combines, over the kernel's reduced axes, the product of one or two factors. The node's dtype
-    /// is their [`accumulator`](crate::accumulator). A kernel has at most one.
-    Reduce(Combiner, SmallVec<[Node; 2]>),
+    /// As [`Op::Bitcast`](crate::Op::Bitcast), to the node's dtype.
+    Bitcast(Node),
+    /// Sums, over the kernel's reduced axes, the product of one or two factors. The node's dtype is
+    /// their [`accumulator`](crate::accumulator). A kernel has at most one.
+    Reduce(Algebra, SmallVec<[Node; 2]>),
+    /// The current value of this carry of a [`Form::Fold`].
+    Carry(usize),
+}
+
+/// What "sum" and "product" mean in a [`Term::Reduce`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Algebra {
+    /// Joins terms, in any order.
+    pub sum: Combiner,
+    /// Joins the factors of a term.
+    pub product: BinaryOp,
+    /// The stored bits of the sum of no terms.
+    pub zero: u128,
+}
+
+impl Algebra {
+    /// That of a plain reduction over `dtype`.
+    pub fn of_combiner(sum: Combiner, dtype: DType) -> Self {
+        Self { sum, product: BinaryOp::Mul, zero: sum.identity(dtype).to_bits(dtype) }
+    }
+
+    /// That of an einsum over `dtype`.
+    pub fn of_semiring(semiring: Semiring, dtype: DType) -> Self {
+        Self {
+            sum: semiring.sum(),
+            product: semiring.product(),
+            zero: semiring.zero(dtype).to_bits(dtype),
+        }
+    }
 }
 
 impl Term {
     /// The nodes that this uses.
     pub fn arguments(&self) -> &[Node] {
         match self {
-            Self::Load(_) | Self::Position(_) | Self::Constant(_) | Self::Size(_) => &[],
-            Self::Unary(_, node) | Self::Convert(node) => std::slice::from_ref(node),
+            Self::Load(_)
+            | Self::Position(_)
+            | Self::Constant(_)
+            | Self::Size(_)
+            | Self::Carry(_) => &[],
+            Self::LoadAt(_, node)
+            | Self::Unary(_, node)
+            | Self::Convert(node)
+            | Self::Bitcast(node) => std::slice::from_ref(node),
             Self::Binary(_, nodes) | Self::Compare(_, nodes) => nodes,
             Self::Select(nodes) => nodes,
             Self::Reduce(_, nodes) => nodes,
@@ -140,8 +116,15 @@ impl Term {
     /// The same term over other nodes.
     pub fn map_arguments(mut self, replace: impl Fn(Node) -> Node) -> Self {
         let arguments: &mut [Node] = match &mut self {
-            Self::Load(_) | Self::Position(_) | Self::Constant(_) | Self::Size(_) => &mut [],
-            Self::Unary(_, node) | Self::Convert(node) => std::slice::from_mut(node),
+            Self::Load(_)
+            | Self::Position(_)
+            | Self::Constant(_)
+            | Self::Size(_)
+            | Self::Carry(_) => &mut [],
+            Self::LoadAt(_, node)
+            | Self::Unary(_, node)
+            | Self::Convert(node)
+            | Self::Bitcast(node) => std::slice::from_mut(node),
             Self::Binary(_, nodes) | Self::Compare(_, nodes) => nodes,
             Self::Select(nodes) => nodes,
             Self::Reduce(_, nodes) => nodes,
@@ -223,7 +206,8 @@ pub fn coalesce(mut axes: Vec<Axis>) -> Vec<Axis> {
 pub struct Kernel {
     /// The axes of the output.
     pub parallel: Vec<Axis>,
-    /// The axes that the [`Term::Reduce`] runs over.
+    /// The axes that the [`Term::Reduce`] runs over, or else those that the [`Form`] visits in order,
+    /// outermost first.
     pub reduced: Vec<Axis>,
     /// The dtype of each operand.
     pub operands: PrimaryMap<Operand, DType>,
@@ -231,6 +215,31 @@ pub struct Kernel {
     pub nodes: PrimaryMap<Node, NodeData>,
     /// The value to store.
     pub result: Node,
+    /// When and where it is stored.
+    pub form: Form,
+}
+
+/// How a kernel treats its `reduced` axes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// Only a [`Term::Reduce`] looks along them.
+    Plain,
+    /// Each step along them replaces the carries.
+    Fold {
+        /// The value of each carry at the start.
+        initial: Vec<Node>,
+        /// Its value after a step.
+        next: Vec<Node>,
+        /// Whether the result is stored after every step, not just once at the end.
+        running: bool,
+    },
+    /// Each step along them may store a result. No two parallel points store to one place.
+    Scatter {
+        /// Whether to store; nothing that depends on `offset` may be loaded otherwise.
+        condition: Node,
+        /// The place, in bytes from the output's address at the point.
+        offset: Node,
+    },
 }
 
 /// The [`Term::Reduce`] of a kernel.
@@ -240,8 +249,8 @@ pub struct Reduction<'a> {
     pub node: Node,
     /// The dtype of that node.
     pub dtype: DType,
-    /// How the products combine.
-    pub combiner: Combiner,
+    /// Its sum and product.
+    pub algebra: Algebra,
     /// One or two nodes.
     pub factors: &'a [Node],
 }
@@ -250,11 +259,29 @@ impl Kernel {
     /// The reduction, if there is one.
     pub fn reduction(&self) -> Option<Reduction<'_>> {
         self.nodes.iter().find_map(|(node, data)| match &data.term {
-            Term::Reduce(combiner, factors) => {
-                Some(Reduction { node, dtype: data.dtype, combiner: *combiner, factors })
+            Term::Reduce(algebra, factors) => {
+                Some(Reduction { node, dtype: data.dtype, algebra: *algebra, factors })
             }
             _ => None,
         })
+    }
+
+    /// The nodes that may differ between points at which the operands that `moves` names differ.
+    pub fn varying(&self, moves: impl Fn(Operand) -> bool) -> EntitySet<Node> {
+        let mut varying = EntitySet::new();
+        for (node, NodeData { term, .. }) in &self.nodes {
+            let itself = match *term {
+                Term::Load(operand) | Term::LoadAt(operand, _) | Term::Position(operand) => {
+                    moves(operand)
+                }
+                Term::Reduce(..) | Term::Carry(_) => true,
+                _ => false,
+            };
+            if itself || term.arguments().iter().any(|&argument| varying.contains(argument)) {
+                varying.insert(node);
+            }
+        }
+        varying
     }
 
     /// Every axis.

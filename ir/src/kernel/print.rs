@@ -4,20 +4,66 @@ use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
 
-use super::{Address, Axis, Base, Kernel, Plan, Term};
+use super::{Address, Axis, Base, Body, Form, Kernel, Plan, Repeat, Step, Term};
 use crate::Dim;
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "plan: {} kernels, arena of {} bytes", self.launches.len(), self.arena_bytes)?;
-        for launch in &self.launches {
-            write!(f, "launch {}", launch.operands.values().format(", "))?;
-            if let Some(span) = launch.span {
-                write!(f, "  ; {span}")?;
+        write!(f, "plan: {}", self.body)
+    }
+}
+
+impl Display for Body {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} steps, arena of {} bytes", self.steps.len(), self.arena_bytes)?;
+        self.guards.iter().try_for_each(|guard| writeln!(f, "guard {}", guard.relation))?;
+        self.steps.iter().try_for_each(|step| step.fmt(f))
+    }
+}
+
+impl Display for Step {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let nested = |f: &mut Formatter<'_>, title: &str, body: &Body| {
+            format!("{title}: {body}").lines().try_for_each(|line| writeln!(f, "  {line}"))
+        };
+        match self {
+            Self::Launch(launch) => {
+                write!(f, "launch {}", launch.operands.values().format(", "))?;
+                if let Some(span) = launch.span {
+                    write!(f, "  ; {span}")?;
+                }
+                write!(f, "\n{}", launch.kernel)
             }
-            write!(f, "\n{}", launch.kernel)?;
+            Self::Check(check) => writeln!(f, "check {} else {:?}", check.condition, check.message),
+            Self::Branch(branch) => {
+                let (inputs, outputs) =
+                    (branch.inputs.iter().format(", "), branch.outputs.iter().format(", "));
+                writeln!(f, "if {} ({inputs}) -> ({outputs})", branch.condition)?;
+                nested(f, "then", &branch.arms[0])?;
+                nested(f, "else", &branch.arms[1])
+            }
+            Self::Loop(each) => {
+                let inputs = each
+                    .carried
+                    .iter()
+                    .map(|c| c.initial)
+                    .chain(each.inputs.iter().map(|s| s.first));
+                let outputs = each
+                    .carried
+                    .iter()
+                    .map(|c| c.result)
+                    .chain(each.outputs.iter().map(|s| s.first));
+                writeln!(f, "loop ({}) -> ({})", inputs.format(", "), outputs.format(", "))?;
+                match &each.repeat {
+                    Repeat::Counted { length, reverse: false } => writeln!(f, "  up to {length}"),
+                    Repeat::Counted { length, reverse: true } => {
+                        writeln!(f, "  down from {length}")
+                    }
+                    Repeat::While { test, .. } => nested(f, "while", test),
+                }?;
+                nested(f, "do", &each.body)
+            }
         }
-        Ok(())
     }
 }
 
@@ -47,7 +93,18 @@ impl Display for Kernel {
         for (node, data) in &self.nodes {
             writeln!(f, "  {node}: {} = {}", data.dtype, data.term)?;
         }
-        writeln!(f, "  store {}", self.result)
+        let result = self.result;
+        match &self.form {
+            Form::Plain => writeln!(f, "  store {result}"),
+            Form::Fold { initial, next, running } => {
+                let (initial, next) = (initial.iter().format(", "), next.iter().format(", "));
+                let when = if *running { "after each step" } else { "at the end" };
+                writeln!(f, "  fold from ({initial}) to ({next}); store {result} {when}")
+            }
+            Form::Scatter { condition, offset } => {
+                writeln!(f, "  store {result} at {offset} if {condition}")
+            }
+        }
     }
 }
 
@@ -55,17 +112,26 @@ impl Display for Term {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let name = match self {
             Self::Load(operand) => return write!(f, "load {operand}"),
+            Self::LoadAt(operand, offset) => return write!(f, "load {operand} at {offset}"),
+            Self::Carry(index) => return write!(f, "carry {index}"),
             Self::Position(operand) => return write!(f, "position {operand}"),
             Self::Constant(bits) => return write!(f, "constant {bits:#x}"),
             Self::Size(dim) => return write!(f, "size {dim}"),
-            Self::Reduce(combiner, factors) => {
-                return write!(f, "reduce {} {}", combiner.name(), factors.iter().format(" * "));
+            Self::Reduce(algebra, factors) => {
+                let product = format!(" {} ", algebra.product.name());
+                return write!(
+                    f,
+                    "reduce {} {}",
+                    algebra.sum.name(),
+                    factors.iter().format(&product)
+                );
             }
             Self::Unary(op, _) => op.name(),
             Self::Binary(op, _) => op.name(),
             Self::Compare(op, _) => op.name(),
             Self::Select(_) => "select",
             Self::Convert(_) => "convert",
+            Self::Bitcast(_) => "bitcast",
         };
         write!(f, "{name} {}", self.arguments().iter().format(", "))
     }

@@ -1,7 +1,7 @@
 //! Chooses the axis order of each intermediate.
 //!
-//! Steps are taken in order, so the layouts of a step's operands are known. Each of a few candidate
-//! orders is charged for the step that writes it and for the first step that reads it, the latter
+//! Tasks are taken in order, so the layouts of a task's operands are known. Each of a few candidate
+//! orders is charged for the task that writes it and for the first task that reads it, the latter
 //! with the best of its own candidates.
 
 use cranelift_entity::SecondaryMap;
@@ -9,11 +9,13 @@ use itertools::Itertools;
 use tfc_ir::kernel::{Axis, Operand};
 use tfc_ir::{Target, cost};
 
-use super::graph::{Buffer, Graph, Layout, StepData};
+use super::graph::{Buffer, Graph, Layout};
+use super::group::Index;
+use super::task::Task;
 
 type Layouts = SecondaryMap<Buffer, Layout>;
 
-/// A buffer with fewer elements than this stays row-major: no order can gain much, and alike steps
+/// A buffer with fewer elements than this stays row-major: no order can gain much, and alike tasks
 /// then share their code.
 const MIN_ELEMENTS: f64 = 64.0;
 
@@ -22,14 +24,14 @@ pub(super) fn assign(graph: &Graph, target: &Target) -> Layouts {
     for (buffer, data) in &graph.buffers {
         layouts[buffer] = data.layout.clone().unwrap_or_default();
     }
-    let mut first_readers = SecondaryMap::<Buffer, Option<&StepData>>::new();
-    for step in graph.steps.values().rev() {
-        step.inputs().for_each(|buffer| first_readers[buffer] = Some(step));
+    let mut first_readers = SecondaryMap::<Buffer, Option<&Task>>::new();
+    for task in graph.tasks().rev() {
+        task.inputs().for_each(|buffer| first_readers[buffer] = Some(task));
     }
 
-    for step in graph.steps.values() {
-        let (buffer, reader) = (step.output(), first_readers[step.output()]);
-        let choices = candidates(graph, step, reader, &layouts);
+    for task in graph.tasks() {
+        let (buffer, reader) = (task.output(), first_readers[task.output()]);
+        let choices = candidates(graph, task, reader, &layouts);
         if choices.len() == 1 {
             layouts[buffer] = choices[0].clone();
             continue;
@@ -41,7 +43,7 @@ pub(super) fn assign(graph: &Graph, target: &Target) -> Layouts {
                 let each = choices.iter().map(|output| cycles(reader, output, &layouts, target));
                 each.fold(f64::INFINITY, f64::min)
             });
-            (cycles(step, &layout, &layouts, target) + reading, layout)
+            (cycles(task, &layout, &layouts, target) + reading, layout)
         });
         let best = charged.min_by(|a, b| a.0.total_cmp(&b.0));
         layouts[buffer] = best.map(|(_, layout)| layout).unwrap_or_default();
@@ -49,31 +51,26 @@ pub(super) fn assign(graph: &Graph, target: &Target) -> Layouts {
     layouts
 }
 
-fn cycles(step: &StepData, output: &Layout, layouts: &Layouts, target: &Target) -> f64 {
+fn cycles(task: &Task, output: &Layout, layouts: &Layouts, target: &Target) -> f64 {
     let kernel =
-        step.kernel(|buffer| if buffer == step.output() { output } else { &layouts[buffer] });
+        task.kernel(|buffer| if buffer == task.output() { output } else { &layouts[buffer] });
     cost::choose(&kernel, target).1
 }
 
-/// The layouts worth trying for the output of `step`; on a tie the earlier is better.
-fn candidates(
-    graph: &Graph,
-    step: &StepData,
-    reader: Option<&StepData>,
-    layouts: &Layouts,
-) -> Vec<Layout> {
-    let output = &graph.buffers[step.output()];
+/// The layouts worth trying for the output of `task`; on a tie the earlier is better.
+fn candidates(graph: &Graph, task: &Task, reader: Option<&Task>, layouts: &Layouts) -> Vec<Layout> {
+    let output = &graph.buffers[task.output()];
     if output.layout.is_some() || output.ty.elements().estimate() < MIN_ELEMENTS {
         return vec![output.layout.clone().unwrap_or_default()];
     }
-    let axes = step.axes(|buffer| &layouts[buffer]);
+    let axes = task.axes(|buffer| &layouts[buffer]);
     let output_axes = &axes[..output.ty.rank()];
-    let orders = match largest_inputs(step)[..] {
+    let orders = match largest_inputs(task)[..] {
         [] => return vec![Layout::RowMajor],
         [only] => vec![following(output_axes, only)],
         [large, small, ..] => {
             let mut orders = vec![following(output_axes, large), following(output_axes, small)];
-            let reader_batch = reader.map(|reader| batch_axes(reader, step.output()));
+            let reader_batch = reader.map(|reader| batch_axes(reader, task.output()));
             for outermost in [Some(Vec::new()), reader_batch].into_iter().flatten() {
                 orders.push(as_product(output_axes, small, large, &outermost));
                 orders.push(as_product(output_axes, large, small, &outermost));
@@ -85,10 +82,10 @@ fn candidates(
     orders.into_iter().unique().map(dense).collect()
 }
 
-/// The operands that `step` reads from memory, largest first.
-fn largest_inputs(step: &StepData) -> Vec<Operand> {
-    let size = |operand: &Operand| step.views[*operand].ty.elements().estimate();
-    let inputs = step.views.keys().skip(1).filter(|&operand| step.views[operand].buffer.is_some());
+/// The operands that `task` reads from memory, largest first.
+fn largest_inputs(task: &Task) -> Vec<Operand> {
+    let size = |operand: &Operand| task.views[*operand].ty.elements().estimate();
+    let inputs = task.views.keys().skip(1).filter(|&operand| task.views[operand].buffer.is_some());
     inputs.sorted_by(|a, b| size(b).total_cmp(&size(a))).collect()
 }
 
@@ -115,9 +112,10 @@ fn as_product(axes: &[Axis], a: Operand, b: Operand, outermost: &[usize]) -> Vec
 }
 
 /// The axes of `buffer` that every operand of `reader` has, and its output too.
-fn batch_axes(reader: &StepData, buffer: Buffer) -> Vec<usize> {
-    let everywhere =
-        |axis: &Option<usize>| reader.views.values().all(|view| view.map.contains(axis));
+fn batch_axes(reader: &Task, buffer: Buffer) -> Vec<usize> {
+    let everywhere = |index: &Index| {
+        index.axis.is_some_and(|axis| reader.views.values().all(|view| view.follows(axis)))
+    };
     let view = reader.views.values().find(|view| view.buffer == Some(buffer));
     view.map(|view| view.map.iter().positions(everywhere).collect()).unwrap_or_default()
 }

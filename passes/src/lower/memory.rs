@@ -1,7 +1,7 @@
 //! The memory plan: the order of the steps, and a place in the arena for each intermediate.
 //!
-//! Two buffers share bytes only if no step needs both. A step's output is needed from that step on,
-//! so it never overlaps what the step reads.
+//! Two buffers share bytes only if no step needs both. A buffer is needed from the first step that
+//! writes it, so it never overlaps what that step reads.
 
 use std::cmp::Reverse;
 
@@ -13,7 +13,7 @@ use tfc_ir::{Diagnostic, Dim};
 use tfc_runtime::ErrorKind;
 use tfc_runtime::abi::ALIGNMENT;
 
-use super::graph::{Buffer, Graph, Home, Step};
+use super::graph::{Buffer, Graph, Home, Step, Work};
 
 pub(super) struct Memory {
     pub order: Vec<Step>,
@@ -28,7 +28,10 @@ type Conflicts = UnGraph<(), ()>;
 pub(super) fn plan(graph: &Graph) -> Result<Memory, Diagnostic> {
     let order = depth_first_order(graph);
     let conflicts = conflicts(graph, &order);
-    let size = |buffer: Buffer| graph.buffers[buffer].ty.bytes().ceil_div(ALIGNMENT) * ALIGNMENT;
+    // In a region that is never entered, the guards need not hold and a size may be negative.
+    let size = |buffer: Buffer| {
+        graph.buffers[buffer].ty.bytes().maximum(0).ceil_div(ALIGNMENT) * ALIGNMENT
+    };
     let in_arena = graph.buffers.keys().filter(|&buffer| graph.buffers[buffer].home == Home::Arena);
     let (fixed, symbolic): (Vec<_>, Vec<_>) = in_arena
         .map(|buffer| (buffer, size(buffer)))
@@ -50,16 +53,19 @@ pub(super) fn plan(graph: &Graph) -> Result<Memory, Diagnostic> {
 fn depth_first_order(graph: &Graph) -> Vec<Step> {
     let mut needs = DiGraph::<(), ()>::new();
     let mut writers = SecondaryMap::<Buffer, Option<NodeIndex>>::new();
+    let mut last_effect = None;
     for step in graph.steps.values() {
         let node = needs.add_node(());
-        writers[step.output()] = Some(node);
         let size = |buffer: &Buffer| graph.buffers[*buffer].ty.bytes().estimate();
-        // The search enters the edges of a node in the order in which they were added.
-        for input in step.inputs().unique().sorted_by(|a, b| size(a).total_cmp(&size(b))) {
-            if let Some(writer) = writers[input] {
-                needs.add_edge(node, writer, ());
-            }
+        let reads = step.reads().into_iter().unique().sorted_by(|a, b| size(a).total_cmp(&size(b)));
+        let mut earlier = reads.filter_map(|buffer| writers[buffer]).collect_vec();
+        earlier
+            .extend(step.writes().into_iter().filter_map(|buffer| writers[buffer].replace(node)));
+        if matches!(step, Work::Control(control) if control.has_effect) {
+            earlier.extend(last_effect.replace(node));
         }
+        // The search enters the edges of a node in the order in which they were added.
+        needs.extend_with_edges(earlier.into_iter().map(|needed| (node, needed)));
     }
     let mut search = DfsPostOrder::empty(&needs);
     let mut order = Vec::new();
@@ -72,21 +78,23 @@ fn depth_first_order(graph: &Graph) -> Vec<Step> {
 }
 
 fn conflicts(graph: &Graph, order: &[Step]) -> Conflicts {
-    let mut last_readers = SecondaryMap::<Buffer, Step>::new();
+    let mut last_users = SecondaryMap::<Buffer, Step>::new();
     for &step in order {
-        graph.steps[step].inputs().for_each(|buffer| last_readers[buffer] = step);
+        let work = &graph.steps[step];
+        work.reads().into_iter().chain(work.writes()).for_each(|buffer| last_users[buffer] = step);
     }
     let mut conflicts = Conflicts::default();
     graph.buffers.keys().for_each(|_| _ = conflicts.add_node(()));
     let mut alive = Vec::<Buffer>::new();
     for &step in order {
-        let output = graph.steps[step].output();
-        if graph.buffers[output].home == Home::Arena {
-            let edge = |other: &Buffer| (output.as_u32(), other.as_u32());
-            conflicts.extend_with_edges(alive.iter().map(edge));
-            alive.push(output);
+        for buffer in graph.steps[step].writes() {
+            if graph.buffers[buffer].home == Home::Arena && !alive.contains(&buffer) {
+                conflicts
+                    .extend_with_edges(alive.iter().map(|other| (buffer.as_u32(), other.as_u32())));
+                alive.push(buffer);
+            }
         }
-        alive.retain(|&buffer| buffer == output || last_readers[buffer] != step);
+        alive.retain(|&buffer| last_users[buffer] != step);
     }
     conflicts
 }

@@ -1,47 +1,76 @@
 //! Lowers an optimised function to kernels: fusion, then layouts, then the memory plan.
 //!
-//! Fusion comes first because only the values that it leaves in memory need a layout.
+//! Fusion comes first because only the values that it leaves in memory need a layout. Each region of
+//! control flow is lowered by itself in the same way, and gets its arena from the enclosing one.
 
+mod anchor;
+mod control;
+mod formula;
 mod fuse;
 mod graph;
 mod group;
 mod layout;
 mod memory;
+mod task;
 
-use tfc_ir::kernel::{Address, Base, Input, Launch, Plan};
-use tfc_ir::{Diagnostic, Function, Target};
+use tfc_ir::kernel::{Address, Base, Body, Input, Plan, Step};
+use tfc_ir::{Diagnostic, Function, Span, Target, TensorType};
+use tfc_runtime::Tensor;
 
-use self::graph::Home;
+use self::graph::{Home, Work};
 
 /// The plan for a function that has been through [`optimise`](crate::optimise).
 pub fn lower(function: &Function, target: &Target) -> Result<Plan, Diagnostic> {
-    let graph = graph::build(function, fuse::fuse(function)?);
-    let layouts = layout::assign(&graph, target);
-    let memory = memory::plan(&graph)?;
-
-    let launches = memory.order.iter().map(|&step| {
-        let step = &graph.steps[step];
-        let addresses = step.views.values().map(|view| match view.buffer {
-            None => Base::Null.into(),
-            Some(buffer) => match graph.buffers[buffer].home {
-                Home::Outside(base) => base.into(),
-                Home::Arena => Address { base: Base::Arena, offset: memory.offsets[buffer] },
-            },
-        });
-        let kernel = step.kernel(|buffer| &layouts[buffer]);
-        Launch { kernel, operands: addresses.collect(), span: step.span }
-    });
+    let mut lowering = Lowering { target, constants: Vec::new(), largest: None };
+    let body = lowering.body(function)?;
     let inputs = function.params().iter().map(|param| Input {
         name: function.value_name(param.value).unwrap_or_default().to_owned(),
         ty: function.ty(param.value).clone(),
         strides: param.strides.clone(),
     });
-    Ok(Plan {
+    let plan = Plan {
         inputs: inputs.collect(),
         outputs: function.results().iter().map(|&result| function.ty(result).clone()).collect(),
-        guards: function.guards().to_vec(),
-        launches: launches.collect(),
-        constants: graph.constants,
-        arena_bytes: memory.arena_bytes,
-    })
+        constants: lowering.constants,
+        body,
+        largest: lowering.largest,
+    };
+    plan.verify()?;
+    Ok(plan)
+}
+
+/// What a function and its regions share.
+struct Lowering<'a> {
+    target: &'a Target,
+    constants: Vec<Tensor>,
+    largest: Option<(TensorType, Option<Span>)>,
+}
+
+impl Lowering<'_> {
+    fn body(&mut self, function: &Function) -> Result<Body, Diagnostic> {
+        let graph = graph::build(function, &fuse::fuse(function)?, self)?;
+        let layouts = layout::assign(&graph, self.target);
+        let memory = memory::plan(&graph)?;
+
+        let in_arena = graph.tasks().map(|task| (&graph.buffers[task.output()], task.span));
+        let in_arena = in_arena
+            .filter(|(data, _)| data.home == Home::Arena)
+            .map(|(data, span)| (data.ty.clone(), span));
+        self.largest =
+            in_arena.chain(self.largest.take()).max_by_key(|(ty, _)| ty.bytes().estimate() as u64);
+
+        let address = |buffer| match graph.buffers[buffer].home {
+            Home::Outside(base) => base.into(),
+            Home::Arena => Address { base: Base::Arena, offset: memory.offsets[buffer] },
+        };
+        let steps = memory.order.iter().map(|&step| match &graph.steps[step] {
+            Work::Kernel(task) => Step::Launch(task.launch(|buffer| &layouts[buffer], address)),
+            Work::Control(control) => control.step(address),
+        });
+        Ok(Body {
+            guards: function.guards().to_vec(),
+            steps: steps.collect(),
+            arena_bytes: memory.arena_bytes,
+        })
+    }
 }

@@ -209,7 +209,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
         let (plan, code) = (self.plan, self.frame.code);
         let (a_depth, b_depth) = (self.a.tile_steps(), self.b.tile_steps());
         let depth = Depth { a_depth, b_depth, depth: step.depth, accumulate };
-        let multiplier = Multiplier::new(self.frame, plan.dtype, plan.tile, depth);
+        let multiplier = Multiplier::new(self.frame, plan, depth);
         let strip = plan.packs_a.unwrap_or(plan.rows.size());
         let end = if strip >= plan.rows.size() { code.index(1) } else { step.rows };
         code.for_each(code.index(0)..end, strip, |first| {

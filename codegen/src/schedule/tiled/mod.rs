@@ -13,10 +13,9 @@ mod tile;
 use std::fmt;
 
 use tfc_ir::cost::{self, LINE_BYTES, TileShape, Tiling};
-use tfc_ir::kernel::{Axis, Contraction, Kernel, Operand, contiguous_run, volume};
+use tfc_ir::kernel::{Algebra, Axis, Contraction, Kernel, Operand, contiguous_run, volume};
 use tfc_ir::{Dim, Target};
 use tfc_runtime::DType;
-use tfc_runtime::abi::TILE_DTYPES;
 
 use super::blocks::{Blocks, arrange, weighty};
 use super::split::Parts;
@@ -42,6 +41,9 @@ const IMBALANCE: f64 = 0.1;
 pub(super) struct Tiled<'k> {
     kernel: &'k Kernel,
     dtype: DType,
+    algebra: Algebra,
+    /// Whether the tiles are the runtime's, which read through any strides.
+    runtime_tiles: bool,
     a: Operand,
     b: Operand,
     tile: TileShape,
@@ -70,7 +72,7 @@ impl<'k> Tiled<'k> {
         target: &Target,
     ) -> Self {
         let Tiling { product, tile, staged } = tiling;
-        let Contraction { dtype, a, b, .. } = product;
+        let Contraction { dtype, algebra, a, b, .. } = product;
         let (size, c) = (dtype.size(), Operand::OUTPUT);
         let order = |axes, lead: &[usize], operands: [Operand; 2]| {
             arrange(axes, lead, &weighty(kernel, &operands))
@@ -102,6 +104,8 @@ impl<'k> Tiled<'k> {
         let mut plan = Self {
             kernel,
             dtype,
+            algebra,
+            runtime_tiles: product.has_runtime_tiles(),
             a,
             b,
             tile,
@@ -122,7 +126,7 @@ impl<'k> Tiled<'k> {
 
     fn choose_packing(&mut self, target: &Target) {
         let (size, depth, columns) = (self.dtype.size(), self.depth.size(), &self.columns.inner);
-        let usable = |operand| TILE_DTYPES.contains(&self.kernel.operands[operand]);
+        let usable = |operand| self.runtime_tiles && self.kernel.operands[operand] == self.dtype;
         self.run_axes =
             if self.staged { columns.len() } else { side_by_side(columns, Operand::OUTPUT, size) };
 

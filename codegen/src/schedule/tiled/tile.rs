@@ -1,12 +1,10 @@
-//! One register tile: a call to the runtime's, or generated in line for a dtype that has none there.
+//! One register tile: a call to the runtime's, or generated in line where the runtime has none.
 
 use std::mem::offset_of;
 
-use tfc_ir::cost::TileShape;
-use tfc_ir::{BinaryOp, Combiner};
-use tfc_runtime::DType;
 use tfc_runtime::abi::{Functions, MAX_TILE_ROWS, TileArgs, tile_index};
 
+use super::Tiled;
 use crate::element::{Access, Accumulator, Elements};
 use crate::frame::Frame;
 use crate::loops::V;
@@ -37,16 +35,15 @@ pub(super) struct Columns<'a> {
 /// Multiplies tiles within one block of depth.
 pub(super) struct Multiplier<'f, 'a> {
     frame: &'f Frame<'a>,
-    dtype: DType,
-    shape: TileShape,
+    plan: &'f Tiled<'f>,
     depth: Depth<'a>,
     /// For the runtime's tiles: the entry of the smallest in its table, and a [`TileArgs`].
     runtime: Option<(V<'a>, V<'a>)>,
 }
 
 impl<'f, 'a> Multiplier<'f, 'a> {
-    pub fn new(frame: &'f Frame<'a>, dtype: DType, shape: TileShape, depth: Depth<'a>) -> Self {
-        let runtime = tile_index(dtype, 1, 1).map(|smallest| {
+    pub fn new(frame: &'f Frame<'a>, plan: &'f Tiled<'f>, depth: Depth<'a>) -> Self {
+        let runtime = tile_index(plan.dtype, 1, 1).filter(|_| plan.runtime_tiles).map(|smallest| {
             let args = frame.code.stack(size_of::<TileArgs>());
             args.at(offset_of!(TileArgs, a_depth)).store(depth.a_depth);
             args.at(offset_of!(TileArgs, b_depth)).store(depth.b_depth);
@@ -54,7 +51,7 @@ impl<'f, 'a> Multiplier<'f, 'a> {
             args.at(offset_of!(TileArgs, accumulate)).store(depth.accumulate);
             (frame.functions() + (offset_of!(Functions, tiles) + 8 * smallest), args)
         });
-        Self { frame, dtype, shape, depth, runtime }
+        Self { frame, plan, depth, runtime }
     }
 
     pub fn multiply(&self, rows: &Rows<'a>, columns: &Columns<'a>) {
@@ -65,17 +62,17 @@ impl<'f, 'a> Multiplier<'f, 'a> {
         args.at(offset_of!(TileArgs, b)).store(columns.b);
         args.at(offset_of!(TileArgs, c)).store(columns.c);
         args.at(offset_of!(TileArgs, columns)).store(columns.count);
-        let index = (columns.count - 1) / self.shape.lanes * MAX_TILE_ROWS + (rows.count - 1);
+        let index = (columns.count - 1) / self.plan.tile.lanes * MAX_TILE_ROWS + (rows.count - 1);
         self.frame.code.call(tiles.word(index).load_word(), &[args]);
     }
 
     /// A generated tile is always full size, so its operands must be packed and its output staged.
     fn generate(&self, rows: &Rows<'a>, columns: &Columns<'a>) {
-        let Self { frame, dtype, shape, ref depth, .. } = *self;
+        let Self { frame, plan: &Tiled { dtype, algebra, tile: shape, .. }, ref depth, .. } = *self;
         let (code, size, lanes) = (frame.code, dtype.size(), shape.lanes);
         let vector =
             |row: V<'a>, index: usize| Access::Contiguous(row.at(index * lanes * size), lanes);
-        let zero = Elements::identity(frame, Combiner::Sum, dtype, lanes);
+        let zero = Elements::constant(code, dtype, algebra.zero, lanes);
         let sums: Vec<_> =
             (0..shape.rows * shape.vectors).map(|_| Accumulator::new(zero)).collect();
         let row_sums = || sums.chunks(shape.vectors).enumerate();
@@ -88,7 +85,7 @@ impl<'f, 'a> Multiplier<'f, 'a> {
             for (i, sums) in row_sums() {
                 let a = Elements::load(dtype, &Access::Uniform(a.at(i * size), lanes));
                 for (sum, &b) in sums.iter().zip(&b) {
-                    sum.update(|sum| sum.accumulate(frame, Combiner::Sum, &[a, b]));
+                    sum.update(|sum| sum.accumulate(frame, algebra.sum, algebra.product, &[a, b]));
                 }
             }
         });
@@ -100,7 +97,7 @@ impl<'f, 'a> Multiplier<'f, 'a> {
         };
         code.when(depth.accumulate, || {
             for_outputs(&|sum, c| {
-                sum.update(|sum| sum.binary(BinaryOp::Add, Elements::load(dtype, &c)))
+                sum.update(|sum| sum.binary(frame, algebra.sum.op(), Elements::load(dtype, &c)))
             });
         });
         for_outputs(&|sum, c| sum.get().store(&c));

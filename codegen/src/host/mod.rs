@@ -1,0 +1,80 @@
+//! The functions that an image exports. They are loop IR like the kernels, so the runtime interprets
+//! nothing.
+
+mod launch;
+mod refuse;
+mod run;
+
+use std::cell::RefCell;
+use std::mem::offset_of;
+
+use indexmap::IndexSet;
+use tfc_ir::kernel::Plan;
+use tfc_ir::{Dim, Guard, Target};
+use tfc_runtime::abi::{self, Failure, Report};
+use tfc_runtime::{Error, ErrorKind, Result};
+
+use self::refuse::Refusals;
+use crate::frame::{Frame, Shared};
+use crate::interface::Interface;
+use crate::kernels::Kernels;
+use crate::loops::{Code, Function};
+use crate::module::Module;
+
+/// The reasons for which a module's functions refuse a call, in the order of their statuses.
+type Failures = RefCell<IndexSet<Failure>>;
+
+/// The module for `plan`: its kernels, and the host functions that launch them.
+pub fn generate(plan: &Plan, interface: &Interface, target: &Target) -> Result<Module> {
+    let symbols = interface.symbols.clone();
+    let shared = Shared { target, symbols, data: RefCell::default(), overflowed: false.into() };
+    let failures = Failures::default();
+    let (run, kernels) = run::generate(&shared, &failures, plan)?;
+    let Kernels { mut functions, sizes, scratch_bytes, workspace_bytes, .. } = kernels;
+    let arena_bytes = plan.body.arena_bytes + workspace_bytes;
+    let shapes = shapes(&shared, &failures, plan, &interface.guards, &sizes, arena_bytes);
+    if shared.overflowed.get() {
+        return Err(Error::new(
+            ErrorKind::OutOfMemory,
+            "the program is too big: an offset overflows 64 bits",
+        ));
+    }
+    let entries = [shapes, prepare(), run].map(|function| functions.push(function));
+    let failures = failures.into_inner().into_iter().collect();
+    Ok(Module { functions, data: shared.data.into_inner(), entries, failures, scratch_bytes })
+}
+
+/// The `shapes` function: checks `guards`, and that none of `sizes` overflows, then reports the sizes
+/// of the results and of the arena.
+fn shapes(
+    shared: &Shared,
+    failures: &Failures,
+    plan: &Plan,
+    guards: &[Guard],
+    sizes: &IndexSet<Dim>,
+    arena_bytes: Dim,
+) -> Function {
+    let code = Code::default();
+    let [context, report, extents] = code.params();
+    let frame = Frame::new(shared, context);
+    let refusals = Refusals { frame: &frame, report, failures };
+    guards.iter().for_each(|guard| refusals.guard(guard));
+    sizes.iter().for_each(|&size| _ = refusals.checked(size));
+    let dynamic =
+        plan.outputs.iter().flat_map(|ty| &ty.shape).filter(|dim| dim.as_usize().is_none());
+    for (index, &extent) in dynamic.enumerate() {
+        extents.at(8 * index).store(refusals.checked(extent));
+    }
+    report.at(offset_of!(Report, arena_bytes)).store(refusals.checked(arena_bytes));
+    report.at(offset_of!(Report, slices)).store(code.index(1));
+    code.return_value(context.like(abi::STATUS_OK));
+    code.finish("shapes".into(), String::new())
+}
+
+/// The `prepare` function. A plan has one slice, so no work is shared between slices.
+fn prepare() -> Function {
+    let code = Code::default();
+    let [context, _report] = code.params();
+    code.return_value(context.like(abi::STATUS_OK));
+    code.finish("prepare".into(), String::new())
+}

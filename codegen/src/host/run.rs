@@ -1,0 +1,200 @@
+//! The `run` function: launches, checks and control flow as native code.
+//!
+//! A region is generated in line, with its buffers bound to addresses in the enclosing body. All
+//! memory is in the arena, so a turn of a loop allocates nothing.
+
+use std::cell::RefCell;
+use std::mem::offset_of;
+
+use itertools::Itertools;
+use tfc_ir::Diagnostic;
+use tfc_ir::kernel::{
+    Address, Base, Body, Branch, Carried, Check, Loop, Plan, Repeat, Step, Strided,
+};
+use tfc_runtime::abi::{self, Context, Failure};
+
+use super::Failures;
+use super::launch::launch_all;
+use super::refuse::{Refusals, located};
+use crate::frame::{Frame, Shared};
+use crate::kernels::{Kernels, Place};
+use crate::loops::{Code, Function, Lane, V, Variable};
+
+pub(super) fn generate<'p>(
+    shared: &Shared,
+    failures: &Failures,
+    plan: &'p Plan,
+) -> Result<(Function, Kernels<'p>), Diagnostic> {
+    let code = Code::default();
+    let [context, report, first_slice, end_slice] = code.params();
+    let frame = Frame::new(shared, context);
+    let refusals = Refusals { frame: &frame, report, failures };
+    let host = Host {
+        frame: &frame,
+        shared,
+        refusals,
+        plan,
+        kernels: RefCell::new(Ok(Kernels::default())),
+    };
+    code.for_each(first_slice..end_slice, 1, |_| host.steps(&plan.body.steps, &Buffers::OfCall));
+    code.return_value(context.like(abi::STATUS_OK));
+    Ok((code.finish("run".into(), String::new()), host.kernels.into_inner()?))
+}
+
+/// Where the buffers of a body are.
+enum Buffers<'a> {
+    /// In the call's context.
+    OfCall,
+    OfRegion {
+        inputs: Vec<V<'a>>,
+        outputs: Vec<V<'a>>,
+        arena: V<'a>,
+    },
+}
+
+struct Host<'f, 'a, 'p> {
+    frame: &'f Frame<'a>,
+    shared: &'f Shared<'f>,
+    refusals: Refusals<'f, 'a>,
+    plan: &'p Plan,
+    /// The kernels so far, or why the first that could not be generated was refused.
+    kernels: RefCell<Result<Kernels<'p>, Diagnostic>>,
+}
+
+impl<'a, 'p> Host<'_, 'a, 'p> {
+    fn address(&self, buffers: &Buffers<'a>, Address { base, offset }: Address) -> V<'a> {
+        let (frame, inputs) = (self.frame, self.plan.inputs.len());
+        let of_call =
+            |index: usize| frame.field(offset_of!(Context, buffers)).at(8 * index).load_word();
+        let start = match (base, buffers) {
+            (Base::Null, _) => frame.code.index(0),
+            (Base::Constant(position), _) => of_call(inputs + position),
+            (Base::Input(position), Buffers::OfCall) => of_call(position),
+            (Base::Output(position), Buffers::OfCall) => {
+                of_call(inputs + self.plan.constants.len() + position)
+            }
+            (Base::Arena, Buffers::OfCall) => frame.field(offset_of!(Context, arena)),
+            (Base::Input(position), Buffers::OfRegion { inputs, .. }) => inputs[position],
+            (Base::Output(position), Buffers::OfRegion { outputs, .. }) => outputs[position],
+            (Base::Arena, Buffers::OfRegion { arena, .. }) => *arena,
+        };
+        start + frame.dim(offset)
+    }
+
+    fn addresses(&self, buffers: &Buffers<'a>, addresses: &[Address]) -> Vec<V<'a>> {
+        addresses.iter().map(|&address| self.address(buffers, address)).collect()
+    }
+
+    /// The stored bool at `address`, which is 0 or 1.
+    fn flag(&self, buffers: &Buffers<'a>, address: Address) -> V<'a> {
+        self.address(buffers, address).at(0).load(Lane::I8.times(1))
+    }
+
+    fn region(&self, body: &'p Body, buffers: &Buffers<'a>) {
+        body.guards.iter().for_each(|guard| self.refusals.guard(guard));
+        self.steps(&body.steps, buffers);
+    }
+
+    fn steps(&self, steps: &'p [Step], buffers: &Buffers<'a>) {
+        for run in steps.chunk_by(|a, b| matches!((a, b), (Step::Launch(_), Step::Launch(_)))) {
+            match &run[0] {
+                Step::Launch(_) => self.launches(run, buffers),
+                Step::Check(check) => self.check(check, buffers),
+                Step::Branch(branch) => self.branch(branch, buffers),
+                Step::Loop(each) => self.repeat(each, buffers),
+            }
+        }
+    }
+
+    fn launches(&self, steps: &'p [Step], buffers: &Buffers<'a>) {
+        let mut dispatches = Vec::new();
+        let mut state = self.kernels.borrow_mut();
+        for step in steps {
+            if let (Step::Launch(launch), Ok(kernels)) = (step, &mut *state) {
+                match kernels.dispatches(launch, self.shared) {
+                    Ok(more) => dispatches.extend(more),
+                    Err(refusal) => *state = Err(refusal),
+                }
+            }
+        }
+        let workspace = Address { base: Base::Arena, offset: self.plan.body.arena_bytes };
+        launch_all(self.frame, &dispatches, &|place| match place {
+            Place::Local(address) => self.address(buffers, address),
+            Place::Workspace => self.address(&Buffers::OfCall, workspace),
+        });
+    }
+
+    fn check(&self, check: &Check, buffers: &Buffers<'a>) {
+        self.frame.code.when(self.flag(buffers, check.condition).eq(0), || {
+            let values =
+                self.addresses(buffers, &check.values).into_iter().map(|at| at.at(0).load_word());
+            self.refusals.fail(Failure::Check(located(check.span, &check.message)), values);
+        });
+    }
+
+    fn branch(&self, branch: &'p Branch, buffers: &Buffers<'a>) {
+        let holds = self.flag(buffers, branch.condition);
+        let inside = Buffers::OfRegion {
+            inputs: self.addresses(buffers, &branch.inputs),
+            outputs: self.addresses(buffers, &branch.outputs),
+            arena: self.address(buffers, branch.arena),
+        };
+        for (arm, taken) in branch.arms.iter().zip([holds, holds.eq(0)]) {
+            self.frame.code.when(taken, || self.region(arm, &inside));
+        }
+    }
+
+    fn repeat(&self, each: &'p Loop, buffers: &Buffers<'a>) {
+        let (frame, code) = (self.frame, self.frame.code);
+        let places = |place: fn(&Carried) -> Address| {
+            self.addresses(buffers, &each.carried.iter().map(place).collect_vec())
+        };
+        let (results, spares) = (places(|carried| carried.result), places(|carried| carried.spare));
+        let current =
+            places(|carried| carried.initial).into_iter().map(|at| code.variable(at)).collect_vec();
+        // A mask that is set when the carried values are in their results.
+        let settled = code.variable(code.index(0));
+
+        let arena = self.address(buffers, each.arena);
+        let at_index = |places: &[Strided], index: V<'a>| {
+            places
+                .iter()
+                .map(|place| self.address(buffers, place.first) + index * frame.dim(place.stride))
+                .collect_vec()
+        };
+        let inside = |index: V<'a>, outputs: Vec<V<'a>>| {
+            let inputs =
+                current.iter().copied().map(Variable::get).chain(at_index(&each.inputs, index));
+            Buffers::OfRegion { inputs: inputs.collect(), outputs, arena }
+        };
+        let turn = |index: V<'a>| {
+            let next = results
+                .iter()
+                .zip(&spares)
+                .map(|(&result, &spare)| settled.get().select(spare, result))
+                .collect_vec();
+            self.region(
+                &each.body,
+                &inside(index, [next.clone(), at_index(&each.outputs, index)].concat()),
+            );
+            current.iter().zip(next).for_each(|(current, next)| current.set(next));
+            settled.set(!settled.get());
+        };
+        match &each.repeat {
+            &Repeat::Counted { length, reverse } => {
+                let length = self.refusals.checked(length);
+                code.repeat(length, |count| turn(if reverse { length - 1 - count } else { count }));
+            }
+            Repeat::While { test, flag } => {
+                let goes_on = || {
+                    self.region(test, &inside(code.index(0), vec![self.address(buffers, *flag)]));
+                    self.flag(buffers, *flag)
+                };
+                code.repeat_while(goes_on, || turn(code.index(0)));
+            }
+        }
+        code.when(!settled.get(), || {
+            self.region(&each.settle, &inside(code.index(0), results.clone()))
+        });
+    }
+}

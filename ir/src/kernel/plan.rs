@@ -1,0 +1,185 @@
+//! Plans: the host's side of a program. It launches kernels, checks, branches and loops.
+
+use cranelift_entity::PrimaryMap;
+use tfc_runtime::Tensor;
+
+use super::{Kernel, Operand};
+use crate::{Dim, Guard, Span, TensorType};
+
+/// A whole function as kernels.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The parameters.
+    pub inputs: Vec<Input>,
+    /// The types of the results, which are row-major.
+    pub outputs: Vec<TensorType>,
+    /// The tensors that are part of the program, read row-major.
+    pub constants: Vec<Tensor>,
+    /// The work.
+    pub body: Body,
+    /// The type of the largest value in an arena and where it is made, to explain a lack of memory.
+    pub largest: Option<(TensorType, Option<Span>)>,
+}
+
+/// A parameter of a [`Plan`].
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    pub ty: TensorType,
+    /// As [`Param::strides`](crate::Param::strides).
+    pub strides: Option<Vec<isize>>,
+}
+
+/// The work of a function or of a region. Each [`Base`] in it means one of its own buffers.
+#[derive(Clone, Debug)]
+pub struct Body {
+    /// What must hold before any step runs.
+    pub guards: Vec<Guard>,
+    /// The work, in order.
+    pub steps: Vec<Step>,
+    /// The size of [`Base::Arena`], a multiple of the runtime's alignment.
+    pub arena_bytes: Dim,
+}
+
+/// One thing that a [`Body`] does. What it writes overlaps nothing else that it uses.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Runs a kernel.
+    Launch(Launch),
+    /// Ends the call if some data is bad.
+    Check(Check),
+    /// Runs one of two bodies.
+    Branch(Box<Branch>),
+    /// Runs a body again and again.
+    Loop(Box<Loop>),
+}
+
+/// As [`Op::Check`](crate::Op::Check).
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// A bool, which must be true.
+    pub condition: Address,
+    /// The `i64`s for the message.
+    pub values: Vec<Address>,
+    /// The message.
+    pub message: String,
+    /// Where the user wrote it.
+    pub span: Option<Span>,
+}
+
+/// As [`Op::If`](crate::Op::If).
+#[derive(Clone, Debug)]
+pub struct Branch {
+    /// A bool.
+    pub condition: Address,
+    /// What to run if it is true, and if it is not.
+    pub arms: [Body; 2],
+    /// The inputs of either.
+    pub inputs: Vec<Address>,
+    /// Its outputs.
+    pub outputs: Vec<Address>,
+    /// Its arena.
+    pub arena: Address,
+}
+
+/// A `while` or a `scan`. A turn reads the carried values from one place and writes them to another,
+/// so nothing is copied between turns.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// How often to run the body.
+    pub repeat: Repeat,
+    /// One turn. It takes the carried values and `inputs`, and gives the carried values and `outputs`.
+    pub body: Body,
+    /// The carried values.
+    pub carried: Vec<Carried>,
+    /// The other inputs.
+    pub inputs: Vec<Strided>,
+    /// The other outputs.
+    pub outputs: Vec<Strided>,
+    /// Copies the carried values, for a loop that ends with them elsewhere than in their results.
+    pub settle: Body,
+    /// The arena of each of the loop's bodies.
+    pub arena: Address,
+}
+
+/// When a [`Loop`] ends.
+#[derive(Clone, Debug)]
+pub enum Repeat {
+    /// After one turn for each index below `length`.
+    Counted {
+        /// The number of turns.
+        length: Dim,
+        /// Whether the index runs downwards.
+        reverse: bool,
+    },
+    /// When a test gives false.
+    While {
+        /// It takes the inputs of the loop's body.
+        test: Body,
+        /// Where it puts its bool.
+        flag: Address,
+    },
+}
+
+/// The places of a value that a [`Loop`] carries.
+#[derive(Clone, Copy, Debug)]
+pub struct Carried {
+    /// Where it is before the loop. This is only read.
+    pub initial: Address,
+    /// Where it must be after the loop, and is after an odd number of turns.
+    pub result: Address,
+    /// Where it is after an even number.
+    pub spare: Address,
+}
+
+/// A place that moves with the index of a [`Loop`].
+#[derive(Clone, Copy, Debug)]
+pub struct Strided {
+    /// The place at index zero.
+    pub first: Address,
+    /// The bytes from one index to the next.
+    pub stride: Dim,
+}
+
+/// One run of a kernel.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// The work.
+    pub kernel: Kernel,
+    /// For each operand, where its element at index zero lies.
+    pub operands: PrimaryMap<Operand, Address>,
+    /// Where the user wrote the value that it computes.
+    pub span: Option<Span>,
+}
+
+/// A place in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// The buffer.
+    pub base: Base,
+    /// Bytes from its start.
+    pub offset: Dim,
+}
+
+impl From<Base> for Address {
+    fn from(base: Base) -> Self {
+        Self { base, offset: Dim::ZERO }
+    }
+}
+
+/// A buffer of a [`Body`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Base {
+    /// The input at this position.
+    Input(usize),
+    /// The plan's constant at this position.
+    Constant(usize),
+    /// The result at this position.
+    Output(usize),
+    /// The memory for intermediates.
+    Arena,
+    /// Address zero, for an operand that only a [`Term::Position`](super::Term::Position) uses.
+    Null,
+}

@@ -1,0 +1,118 @@
+//! Checks the invariants of a [`Plan`], which the code generator relies on and does not check again:
+//!
+//! - A launch has an address, and each of its axes a stride, for every operand.
+//! - A node follows those that it uses, and loads an operand as the dtype that it has.
+//! - A kernel reduces at most once, and only if its form is plain; only a fold has carries.
+//! - The output differs along every parallel axis that has more than one index, except in a scatter.
+//! - Where its box is known at compile time, each operand lies within its buffer. Computed offsets
+//!   come on top of that; the formula clamps or tests them.
+
+use tfc_runtime::ErrorKind;
+
+use super::{Base, Body, Form, Kernel, Launch, Operand, Plan, Repeat, Step, Term};
+use crate::{Diagnostic, Dim, TensorType};
+
+impl Plan {
+    /// Checks the plan. A failure is a bug in the code that made it, so has kind `Internal`.
+    pub fn verify(&self) -> Result<(), Diagnostic> {
+        // The buffers of a region are known by address only.
+        let mut bodies = vec![(&self.body, true)];
+        while let Some((body, is_outermost)) = bodies.pop() {
+            let size = |base| match base {
+                Base::Arena => Some(body.arena_bytes),
+                Base::Constant(position) => Some(TensorType::of(&self.constants[position]).bytes()),
+                Base::Output(position) if is_outermost => Some(self.outputs[position].bytes()),
+                Base::Input(position) if is_outermost => {
+                    let input = &self.inputs[position];
+                    input.strides.is_none().then(|| input.ty.bytes())
+                }
+                _ => None,
+            };
+            for step in &body.steps {
+                if let Step::Launch(launch) = step {
+                    let checked =
+                        check_kernel(&launch.kernel).and_then(|()| check_bounds(launch, size));
+                    checked.map_err(|fault| {
+                        let message = format!("invalid plan: {fault}:\n{step}");
+                        Diagnostic::new(ErrorKind::Internal, message).at(launch.span)
+                    })?;
+                }
+                bodies.extend(regions(step).into_iter().map(|region| (region, false)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn regions(step: &Step) -> Vec<&Body> {
+    match step {
+        Step::Launch(_) | Step::Check(_) => Vec::new(),
+        Step::Branch(branch) => branch.arms.iter().collect(),
+        Step::Loop(each) => match &each.repeat {
+            Repeat::Counted { .. } => vec![&each.body, &each.settle],
+            Repeat::While { test, .. } => vec![test, &each.body, &each.settle],
+        },
+    }
+}
+
+type Outcome = Result<(), &'static str>;
+
+fn require(holds: bool, fault: &'static str) -> Outcome {
+    if holds { Ok(()) } else { Err(fault) }
+}
+
+fn check_kernel(kernel: &Kernel) -> Outcome {
+    require(
+        kernel.axes().all(|axis| axis.strides.len() == kernel.operands.len()),
+        "an axis lacks a stride",
+    )?;
+    let carries = if let Form::Fold { initial, .. } = &kernel.form { initial.len() } else { 0 };
+    let mut reductions = usize::from(kernel.form != Form::Plain);
+    for (node, data) in &kernel.nodes {
+        require(
+            data.term.arguments().iter().all(|&argument| argument < node),
+            "a node precedes its argument",
+        )?;
+        match data.term {
+            Term::Load(operand) | Term::LoadAt(operand, _) => {
+                require(
+                    kernel.operands.get(operand) == Some(&data.dtype),
+                    "a load has the wrong dtype",
+                )?;
+            }
+            Term::Carry(index) => require(index < carries, "a carry does not exist")?,
+            Term::Reduce(..) => reductions += 1,
+            _ => {}
+        }
+    }
+    require(reductions <= 1, "the reduced axes are used twice")?;
+    require(
+        kernel.nodes[kernel.result].dtype == kernel.operands[Operand::OUTPUT],
+        "the result has the wrong dtype",
+    )?;
+    let writes_apart = matches!(kernel.form, Form::Scatter { .. })
+        || super::volume(&kernel.parallel) == Dim::ZERO
+        || kernel.parallel.iter().all(|axis| axis.moves(Operand::OUTPUT));
+    require(writes_apart, "two points store to one place")
+}
+
+fn check_bounds(launch: &Launch, size: impl Fn(Base) -> Option<Dim>) -> Outcome {
+    let kernel = &launch.kernel;
+    require(launch.operands.len() == kernel.operands.len(), "an operand lacks an address")?;
+    // A scatter's window may reach past its output, where its condition fails.
+    let skipped = usize::from(matches!(kernel.form, Form::Scatter { .. }));
+    for (operand, address) in launch.operands.iter().skip(skipped) {
+        let fits = || {
+            let first = i128::from(address.offset.as_constant()?);
+            let (mut low, mut high) = (first, first + kernel.operands[operand].size() as i128);
+            for axis in kernel.axes() {
+                let last = axis.extent.as_usize()?.checked_sub(1)? as i128;
+                let reach = last * i128::from(axis.strides[operand].as_constant()?);
+                (low, high) = (low.saturating_add(reach.min(0)), high.saturating_add(reach.max(0)));
+            }
+            Some(high <= i128::from(size(address.base)?.as_constant()?) && low >= 0)
+        };
+        require(fits() != Some(false), "an operand leaves its buffer")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! Tasks: kernels whose buffers have no layouts or addresses yet.
+
+use cranelift_entity::PrimaryMap;
+use itertools::Itertools;
+use tfc_ir::kernel::{
+    Address, Axis, Base, Form, Kernel, Launch, Node, NodeData, Operand, Term, coalesce,
+};
+use tfc_ir::{Dim, Span, TensorType};
+use tfc_runtime::DType;
+
+use super::graph::{Buffer, Layout};
+use super::group::{AxisMap, Index};
+
+/// An operand of a task.
+pub(super) struct View {
+    /// `None` for a counter, whose one index is its value.
+    pub buffer: Option<Buffer>,
+    pub ty: TensorType,
+    pub map: AxisMap,
+}
+
+impl View {
+    /// The bytes from one index to the next along each axis.
+    fn strides<'a>(&self, layout: impl Fn(Buffer) -> &'a Layout) -> Vec<Dim> {
+        let Some(buffer) = self.buffer else { return vec![Dim::ONE] };
+        layout(buffer)
+            .strides(&self.ty.shape)
+            .into_iter()
+            .map(|stride| stride * self.ty.dtype.size())
+            .collect()
+    }
+
+    /// Whether the view moves along this axis of its task.
+    pub fn follows(&self, axis: usize) -> bool {
+        self.map.iter().any(|index| index.axis == Some(axis))
+    }
+}
+
+pub(super) struct Task {
+    /// The parallel axes, followed by the reduced ones.
+    pub extents: Vec<Dim>,
+    /// The number of parallel axes.
+    pub parallel: usize,
+    /// An axis after all others that is parallel too; see [`Task::owner`].
+    owners: Option<usize>,
+    pub views: PrimaryMap<Operand, View>,
+    nodes: PrimaryMap<Node, NodeData>,
+    /// The nodes that stand for the stride of an operand along one of its axes.
+    strides: Vec<(Node, Operand, usize)>,
+    /// The value to store, and how.
+    pub outcome: Option<(Node, Form)>,
+    pub span: Option<Span>,
+}
+
+impl Task {
+    pub fn new(output: View, extents: Vec<Dim>, parallel: usize, span: Option<Span>) -> Self {
+        let (views, nodes) = ([output].into_iter().collect(), PrimaryMap::new());
+        Self {
+            extents,
+            parallel,
+            owners: None,
+            views,
+            nodes,
+            strides: Vec::new(),
+            outcome: None,
+            span,
+        }
+    }
+
+    pub fn push(&mut self, dtype: DType, term: Term) -> Node {
+        self.nodes.push(NodeData { dtype, term })
+    }
+
+    pub fn load(&mut self, buffer: Buffer, ty: &TensorType, map: AxisMap) -> Node {
+        let operand = self.views.push(View { buffer: Some(buffer), ty: ty.clone(), map });
+        self.push(ty.dtype, Term::Load(operand))
+    }
+
+    /// A node for the value of `index`.
+    pub fn counter(&mut self, index: Index) -> Node {
+        let ty = TensorType::new(DType::I64, [1]);
+        let operand = self.views.push(View { buffer: None, ty, map: vec![index] });
+        self.push(DType::I64, Term::Position(operand))
+    }
+
+    /// A node for the stride in bytes of `operand` along its `axis`.
+    pub fn stride(&mut self, operand: Operand, axis: usize) -> Node {
+        let node = self.push(DType::I64, Term::Size(Dim::ZERO));
+        self.strides.push((node, operand, axis));
+        node
+    }
+
+    /// Has `count` owners each go through all the task's points, and gives the index among them.
+    pub fn owner(&mut self, count: usize) -> Index {
+        self.extents.push(count.into());
+        Index::along(*self.owners.insert(self.extents.len() - 1))
+    }
+
+    /// The buffer that the task writes.
+    pub fn output(&self) -> Buffer {
+        self.views[Operand::OUTPUT].buffer.expect("the output is in memory")
+    }
+
+    /// The buffers that the task reads, with repeats.
+    pub fn inputs(&self) -> impl Iterator<Item = Buffer> {
+        self.views.values().skip(1).filter_map(|view| view.buffer)
+    }
+
+    /// The task's axes, one for each of `extents`, when its buffers have these layouts.
+    pub fn axes<'a>(&self, layout: impl Fn(Buffer) -> &'a Layout) -> Vec<Axis> {
+        let still = || self.views.keys().map(|_| Dim::ZERO).collect();
+        let mut axes =
+            self.extents.iter().map(|&extent| Axis { extent, strides: still() }).collect_vec();
+        for (operand, view) in &self.views {
+            for (index, stride) in view.map.iter().zip(view.strides(&layout)) {
+                if let Some(axis) = index.axis {
+                    axes[axis].strides[operand] = axes[axis].strides[operand] + stride * index.step;
+                }
+            }
+        }
+        axes
+    }
+
+    /// The task's kernel when its buffers have these layouts.
+    pub fn kernel<'a>(&self, layout: impl Fn(Buffer) -> &'a Layout) -> Kernel {
+        let (result, form) = self.outcome.clone().expect("a finished task stores something");
+        let mut parallel = self.axes(&layout);
+        let owners = self.owners.map(|axis| parallel.remove(axis));
+        let mut reduced = parallel.split_off(self.parallel);
+        parallel.extend(owners);
+        if form == Form::Plain {
+            reduced = coalesce(reduced);
+        } else {
+            reduced.retain(|axis| axis.extent != Dim::ONE);
+        }
+        let mut nodes = self.nodes.clone();
+        for &(node, operand, axis) in &self.strides {
+            nodes[node].term = Term::Size(self.views[operand].strides(&layout)[axis]);
+        }
+        let operands = self.views.values().map(|view| view.ty.dtype).collect();
+        Kernel { parallel: coalesce(parallel), reduced, operands, nodes, result, form }
+    }
+
+    /// The task's launch when its buffers have these layouts and addresses.
+    pub fn launch<'a>(
+        &self,
+        layout: impl Fn(Buffer) -> &'a Layout,
+        address: impl Fn(Buffer) -> Address,
+    ) -> Launch {
+        let first_element = |view: &View| {
+            let Address { base, offset } = view.buffer.map_or(Base::Null.into(), &address);
+            let steps = view.map.iter().zip(view.strides(&layout));
+            Address {
+                base,
+                offset: steps
+                    .fold(offset, |offset, (index, stride)| offset + index.offset * stride),
+            }
+        };
+        let operands = self.views.values().map(first_element).collect();
+        Launch { kernel: self.kernel(&layout), operands, span: self.span }
+    }
+}

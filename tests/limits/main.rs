@@ -1,0 +1,69 @@
+//! Sizes near 2^63 and memory that cannot be had are refused with a reason, at compile time or on
+//! entry, and artifacts that cannot run are refused before any of their code does.
+
+use tfc::{DType, Error, ErrorKind, Executable, Program, Result, Tensor};
+
+fn compile(source: &str) -> Result<Executable> {
+    Program::parse(source, "big.tfc")?.compile()
+}
+
+#[track_caller]
+fn assert_refused(error: Error, kind: ErrorKind, why: &str) {
+    assert!(error.to_string().contains(why), "`{why}` is not in `{error}`");
+    assert_eq!(error.kind(), kind, "{error}");
+}
+
+#[test]
+fn an_offset_that_overflows_is_refused_at_its_line() {
+    for (param, op) in [
+        ("f64[n, 576460752303423488]", "reduce sum %x axes [0]"),
+        ("f64[n, 576460752303423488]", "transpose %x axes [1, 0]"),
+        ("f64[9] strides [576460752303423488]", "neg %x"),
+    ] {
+        let source = format!("func @f(%x: {param}) {{\n%y = {op}\nreturn %y\n}}");
+        let error = compile(&source).unwrap_err();
+        assert_refused(error, ErrorKind::OutOfMemory, "big.tfc:2:1: this op is too big");
+    }
+}
+
+#[test]
+fn a_lack_of_memory_names_the_largest_intermediate() {
+    let source = "func @f(%x: f64[n]) {
+        %outer = einsum \"i,j,k->ijk\" %x, %x, %x
+        %most = reduce max %outer axes [0, 1, 2]
+        %least = reduce min %outer axes [0, 1, 2]
+        return %most, %least
+    }";
+    let executable = compile(source).unwrap();
+    let call = |n| executable.call(&[Tensor::zeros(DType::F64, [n]).unwrap()]).unwrap_err();
+    assert_refused(
+        call(1 << 18),
+        ErrorKind::OutOfMemory,
+        "the largest is f64[n, n, n] from big.tfc:2",
+    );
+    assert_refused(call(1 << 21), ErrorKind::OutOfMemory, "inputs of shapes [[2097152]]: too big");
+}
+
+#[test]
+fn a_damaged_or_newer_artifact_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("f.tfcx");
+    compile("func @f(%x: f32[n]) {\n%y = neg %x\nreturn %y\n}").unwrap().save(&path).unwrap();
+    let good = std::fs::read(&path).unwrap();
+    let load = |bytes: &[u8]| {
+        std::fs::write(&path, bytes).unwrap();
+        // SAFETY: none of these files loads, and nothing is called.
+        unsafe { Executable::load(&path) }.unwrap_err()
+    };
+    let flipped = |at: usize| {
+        let mut bytes = good.clone();
+        bytes[at] ^= 2;
+        bytes
+    };
+    assert_refused(load(&flipped(0)), ErrorKind::Format, "not a tfc artifact");
+    assert_refused(load(&flipped(8)), ErrorKind::Format, "format version 3");
+    for at in (12..good.len()).step_by(37) {
+        assert_refused(load(&flipped(at)), ErrorKind::Format, "damaged");
+        assert_refused(load(&good[..at]), ErrorKind::Format, "damaged");
+    }
+}
