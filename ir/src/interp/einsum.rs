@@ -58,7 +58,10 @@ pub(super) fn eval(
         (Kind::Float, _) => {
             let zero = f64::from_scalar(semiring.zero(DType::F64));
             let (add, mul) = (on_floats(semiring.sum().op()), on_floats(semiring.product()));
-            network.contract(Algebra::new(zero, &add, &mul), &steps, shape)
+            let sums = network.contract(Algebra::new(zero, &add, &mul), &steps, shape)?;
+            // A lone term is added to zero too, which max-times can tell from the term itself.
+            let sums = sums.scalars().map(|sum| add(zero, f64::from_scalar(sum)).into());
+            Tensor::from_scalars(dtype, shape, sums)
         }
     }
 }
