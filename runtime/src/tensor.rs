@@ -4,6 +4,8 @@
 mod display;
 mod gather;
 mod layout;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod storage;
 
 use std::ops::RangeBounds;

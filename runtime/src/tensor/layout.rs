@@ -34,6 +34,17 @@ impl Layout {
         Ok(Layout { shape: shape.into(), strides, offset: 0 })
     }
 
+    /// The layout with these parts, whose positions the caller must check with [`Self::fits_in`].
+    #[cfg(feature = "ndarray")]
+    pub(super) fn strided(
+        shape: PerAxis<usize>,
+        strides: PerAxis<isize>,
+        offset: usize,
+    ) -> Result<Layout> {
+        let dense = Layout::row_major(&shape)?;
+        Ok(if dense.len() == 0 { dense } else { Layout { shape, strides, offset } })
+    }
+
     pub(super) fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -57,13 +68,26 @@ impl Layout {
 
     /// Whether every position lies in `0..capacity`.
     pub(super) fn fits_in(&self, capacity: usize) -> bool {
+        let (lowest, highest) = self.extremes();
+        self.len() == 0 || (lowest >= 0 && highest < capacity as i128)
+    }
+
+    /// The shortest range that holds every position of a tensor that is not empty.
+    #[cfg(feature = "ndarray")]
+    pub(super) fn reach(&self) -> Range<usize> {
+        let (lowest, highest) = self.extremes();
+        lowest as usize..highest as usize + 1
+    }
+
+    /// The lowest position and the highest, if there are any.
+    fn extremes(&self) -> (i128, i128) {
         let (mut lowest, mut highest) = (self.offset as i128, self.offset as i128);
         for (size, stride) in self.axes() {
             let reach = (size as i128 - 1) * stride as i128;
             lowest += reach.min(0);
             highest += reach.max(0);
         }
-        self.len() == 0 || (lowest >= 0 && highest < capacity as i128)
+        (lowest, highest)
     }
 
     pub(super) fn is_contiguous(&self) -> bool {
