@@ -39,8 +39,8 @@ impl Executable {
         Self::new(source, Engine::Native(code))
     }
 
-    pub(crate) fn interpreted(source: &Program, optimised: Function) -> Self {
-        Self::new(source, Engine::Interpreter(Arc::new(optimised)))
+    pub(crate) fn interpreted(source: &Program) -> Self {
+        Self::new(source, Engine::Interpreter(Arc::new(source.function.clone())))
     }
 
     fn new(source: &Program, engine: Engine) -> Self {
@@ -92,13 +92,14 @@ impl Executable {
     }
 
     /// Checks the inputs and the guards, and runs. An input whose strides are not the declared ones
-    /// is copied first. The results are row-major.
+    /// is copied first, or is refused if those are not dense. The results are row-major.
     pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
         self.run(lent(inputs))
     }
 
-    /// As [`call`](Self::call), but writes the results over `outputs`, which a failure leaves as
-    /// they were.
+    /// As [`call`](Self::call), but writes the results over `outputs`. After a failure in mid-run,
+    /// such as an index out of range, they may be partly written; any other leaves them as they
+    /// were.
     ///
     /// An output that has another type or layout, or shares its memory with another tensor, is
     /// replaced by a new one. Otherwise a repeated call of native code allocates nothing.

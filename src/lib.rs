@@ -22,9 +22,9 @@
 //! # Ok::<(), tfc::Error>(())
 //! ```
 //!
-//! A [`Program`] is a function that is not compiled yet: a traced one, `.tfc` text, an einsum or a
-//! [`Network`]. It compiles to an [`Executable`], which can be saved and then run by the small
-//! `tfc-runtime` crate alone. `docs/rust-api.md` is the manual.
+//! A [`Program`] is a function that is not compiled yet: a traced one, `.tfc` text, StableHLO, an
+//! einsum or a [`Network`]. It compiles to an [`Executable`], which can be saved and then run by
+//! the small `tfc-runtime` crate alone. `docs/rust-api.md` is the manual.
 
 mod executable;
 mod jit;
@@ -36,9 +36,10 @@ mod scratch;
 
 pub use tfc_derive::Tree;
 pub use tfc_frontend::{
-    Arguments, Axes, Binding, Einsum, IntoShape, Spec, Static, Tree, Value, einsum, guard,
+    Along, Arguments, Axes, Binding, Einsum, IntoShape, Slice, Spec, Static, Tree, Value, concat,
+    cond, einsum, fold, for_loop, guard, scan, scan_reverse, stack, while_loop,
 };
-pub use tfc_ir::{Dim, Order};
+pub use tfc_ir::{Dim, Order, Semiring};
 pub use tfc_runtime::{
     Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar, Signature,
     Tensor, bf16, f16, file, npy, npz,

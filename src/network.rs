@@ -1,6 +1,6 @@
 //! Tensor networks as a source of programs.
 
-use crate::{Program, Result, Spec};
+use crate::{Program, Result, Semiring, Spec};
 
 /// A tensor network in cotengra's JSON format.
 ///
@@ -14,6 +14,13 @@ impl Network {
     /// Reads a network, and checks its labels, sizes and path.
     pub fn from_json(json: &str) -> Result<Self> {
         Ok(Self(tfc_frontend::Network::parse(json)?))
+    }
+
+    /// The same network with other operations for the sum and the product, as in
+    /// [`Einsum::semiring`](crate::Einsum::semiring).
+    #[must_use]
+    pub fn with_semiring(self, semiring: Semiring) -> Self {
+        Self(self.0.with_semiring(semiring))
     }
 
     /// The program over row-major operands of the network's dtype, or of `f64` if it has none.

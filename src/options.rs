@@ -26,7 +26,7 @@ impl Options {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Chooses what runs the optimised program.
+    /// Chooses what runs the program.
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
     }
@@ -42,7 +42,7 @@ impl Options {
     }
 }
 
-/// What runs an optimised program.
+/// What runs a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
@@ -51,7 +51,9 @@ pub enum Backend {
     Auto,
     /// Native code from Cranelift.
     Cranelift,
-    /// The reference interpreter: slow, on one thread, and with no code to save.
+    /// The reference interpreter, which runs the program as it was written and so shares nothing
+    /// with the optimiser. It is slow, uses one thread, orders an einsum greedily unless its path
+    /// is given, and has no code to save.
     Interpreter,
 }
 

@@ -8,18 +8,18 @@ use std::io::Write;
 use std::path::Path;
 
 use tfc_codegen::Listing;
-use tfc_frontend::{contraction, redeclare};
-use tfc_ir::{Function, Symbol, Target, Value};
+use tfc_frontend::{contraction, redeclare, stablehlo};
+use tfc_ir::{Function, Symbol, Target};
 
 use crate::{
-    Backend, Binding, Error, ErrorKind, Executable, Extent, Options, Pass, Port, Result, Signature,
-    Spec,
+    Backend, Binding, Einsum, Error, ErrorKind, Executable, Extent, Options, Pass, Port, Result,
+    Signature, Spec, Value,
 };
 
 /// A function in tfc's IR, with the [`Options`] to compile it under. It prints as `.tfc` text.
 ///
-/// Programs come from [`Jit::lower`](crate::Jit::lower), from text, from an einsum and from a
-/// [`Network`](crate::Network).
+/// Programs come from [`Jit::lower`](crate::Jit::lower), from `.tfc` or StableHLO text, from an
+/// einsum and from a [`Network`](crate::Network).
 #[derive(Clone)]
 pub struct Program {
     pub(crate) function: Function,
@@ -55,16 +55,29 @@ impl Program {
         tfc_ir::text::parse(source, file).map(Self::new).map_err(|error| error.quoting(source))
     }
 
-    /// The [einsum](crate::Einsum) `expression` over `operands`, which are promoted together and
-    /// are called `operand0`, `operand1` and so on.
-    pub fn einsum(expression: &str, operands: &[Spec]) -> Result<Self> {
-        Ok(Self::new(contraction::from_expression(expression, operands)?))
+    /// Reads StableHLO text, as JAX prints it. Messages call it `file`. `docs/stablehlo.md` lists
+    /// the ops that are understood.
+    pub fn from_stablehlo(source: &str, file: &str) -> Result<Self> {
+        stablehlo::import(source, file).map(Self::new).map_err(|error| error.quoting(source))
+    }
+
+    /// An [`Einsum`], or just its expression, over `operands`, which are promoted together and are
+    /// called `operand0`, `operand1` and so on.
+    pub fn einsum(einsum: impl Into<Einsum>, operands: &[Spec]) -> Result<Self> {
+        Ok(Self::new(contraction::from_einsum(&einsum.into(), operands)?))
+    }
+
+    /// Applies the program inside a trace, which records its ops, guards and captured tensors as
+    /// its own. Each input must have the dtype in the [signature](Self::signature), or be weak.
+    #[track_caller]
+    pub fn inline(&self, inputs: impl IntoIterator<Item = impl Into<Value>>) -> Vec<Value> {
+        tfc_frontend::inline(&self.function, inputs, &self.bindings)
     }
 
     /// What a call passes and gets back. Captured tensors are not among the inputs.
     pub fn signature(&self) -> Signature {
         let function = &self.function;
-        let port = |name: String, value: Value, strides| {
+        let port = |name: String, value: tfc_ir::Value, strides| {
             let ty = function.ty(value);
             let extents = ty.shape.iter().map(|extent| {
                 extent.as_usize().map_or_else(|| Extent::Dynamic(extent.to_string()), Extent::Fixed)
@@ -116,11 +129,11 @@ impl Program {
     pub fn compile(&self) -> Result<Executable> {
         let Options { threads, backend, math, .. } = self.options;
         let _span = tracing::debug_span!("compile", ?backend, ?math).entered();
-        let target = Target::host();
-        let optimised = tfc_passes::optimise(&self.function, &target)?;
         match backend {
-            Backend::Interpreter => Ok(Executable::interpreted(self, optimised)),
+            Backend::Interpreter => Ok(Executable::interpreted(self)),
             Backend::Auto | Backend::Cranelift => {
+                let target = Target::host();
+                let optimised = tfc_passes::optimise(&self.function, &target)?;
                 let code = tfc_codegen::compile(&tfc_passes::lower(&optimised, &target)?, &target)?;
                 let executable = Executable::native(self, code);
                 Ok(threads.into_iter().fold(executable, Executable::with_threads))

@@ -2,26 +2,27 @@
 //! diagnostics point at no line. The parameters are `operand0`, `operand1` and so on.
 
 use itertools::Itertools;
-use tfc_ir::einsum::Notation;
-use tfc_ir::{Builder, Diagnostic, EinsumSpec, Function, Op, Order};
+use tfc_ir::{Builder, Diagnostic, EinsumSpec, Function, Op, Order, Semiring};
 use tfc_runtime::DType;
 
-use crate::Spec;
+use crate::{Einsum, Spec, promote};
 
-/// The function that applies the einsum `expression` to its parameters.
-pub fn from_expression(expression: &str, operands: &[Spec]) -> Result<Function, Diagnostic> {
+/// The function that applies `einsum` to its parameters.
+pub fn from_einsum(einsum: &Einsum, operands: &[Spec]) -> Result<Function, Diagnostic> {
     let ranks = operands.iter().map(|operand| operand.shape().len()).collect_vec();
-    let (spec, order) = Notation::parse(expression)?.resolve(&ranks)?;
-    build(spec, order, operands)
+    let (spec, order, semiring) = einsum.resolve(&ranks)?;
+    build(spec, order, semiring, operands)
 }
 
 /// The function that promotes its parameters to one dtype and contracts them.
 pub(crate) fn build(
     spec: EinsumSpec,
     order: Order,
+    semiring: Semiring,
     operands: &[Spec],
 ) -> Result<Function, Diagnostic> {
     let common = DType::promote_all(operands.iter().map(Spec::dtype));
+    let common = common.map(|dtype| promote::in_semiring(dtype, semiring));
     let mut builder = Builder::new("main");
     let mut args = Vec::new();
     for (position, operand) in operands.iter().enumerate() {
@@ -33,7 +34,7 @@ pub(crate) fn build(
         }
         args.push(arg);
     }
-    let result = builder.push(Op::Einsum { spec, order }, &args)?;
+    let result = builder.push(Op::Einsum { spec, order, semiring }, &args)?;
     builder.finish(vec![result])
 }
 

@@ -6,21 +6,25 @@
 
 mod arguments;
 mod binding;
+mod compose;
 pub mod contraction;
+mod control;
 pub mod guard;
 mod network;
 mod promote;
 pub mod redeclare;
 mod spec;
+pub mod stablehlo;
 mod trace;
 mod tree;
 mod value;
 
 pub use arguments::{Arguments, Flatten, Params, Part, Static, StaticValue};
 pub use binding::{Binding, bound_tensor};
+pub use control::{cond, fold, for_loop, inline, scan, scan_reverse, while_loop};
 pub use network::Network;
 pub use promote::scalar_dtype;
 pub use spec::{IntoShape, Spec};
 pub use trace::{Input, Traced, parameter_name, trace};
 pub use tree::{Path, Tree};
-pub use value::{Axes, Einsum, Value, einsum};
+pub use value::{Along, Axes, Einsum, Slice, Value, concat, einsum, stack};

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use tfc_ir::einsum::number_path;
-use tfc_ir::{Diagnostic, EinsumSpec, Function, Order};
+use tfc_ir::{Diagnostic, EinsumSpec, Function, Order, Semiring};
 use tfc_runtime::{DType, ErrorKind};
 
 use crate::Spec;
@@ -32,6 +32,7 @@ struct File {
 pub struct Network {
     spec: EinsumSpec,
     order: Order,
+    semiring: Semiring,
     shapes: Vec<Vec<usize>>,
     dtype: Option<DType>,
 }
@@ -57,7 +58,13 @@ impl Network {
             Some(path) => number_path(&path, inputs.len()).map(|_| Order::Path(path))?,
             None => Order::Auto,
         };
-        Ok(Self { spec, order, shapes, dtype: file.dtype })
+        Ok(Self { spec, order, semiring: Semiring::Arithmetic, shapes, dtype: file.dtype })
+    }
+
+    /// The same network over `semiring`.
+    #[must_use]
+    pub fn with_semiring(self, semiring: Semiring) -> Self {
+        Self { semiring, ..self }
     }
 
     /// The function over row-major operands of the network's dtype, or of `f64` if it has none.
@@ -77,7 +84,7 @@ impl Network {
         for (position, operand) in operands.iter().enumerate() {
             self.check_operand(position, operand)?;
         }
-        contraction::build(self.spec.clone(), self.order.clone(), operands)
+        contraction::build(self.spec.clone(), self.order.clone(), self.semiring, operands)
     }
 
     fn check_operand(&self, position: usize, operand: &Spec) -> Result<(), Diagnostic> {

@@ -3,6 +3,7 @@
 //! A Rust number is *weak*: it has a kind but no width, and takes the dtype of its partners unless
 //! they are of a lower kind. Until then it is held in the widest dtype of its kind.
 
+use tfc_ir::Semiring;
 use tfc_runtime::{DType, Element, Kind, Scalar};
 
 /// Whether a value's dtype yields to its partners'.
@@ -79,6 +80,11 @@ pub(crate) fn inexact(dtype: DType) -> DType {
 /// The dtype of a true quotient or a mean.
 pub(crate) fn fractional(dtype: DType) -> DType {
     if is_exact(dtype) { DType::F64 } else { dtype }
+}
+
+/// The dtype of an einsum. Only arithmetic has a zero among the integers.
+pub(crate) fn in_semiring(dtype: DType, semiring: Semiring) -> DType {
+    if semiring == Semiring::Arithmetic { dtype } else { fractional(dtype) }
 }
 
 /// The dtype of a sum or a product of many elements.

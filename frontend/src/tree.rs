@@ -129,6 +129,16 @@ macro_rules! leaves {
 }
 leaves!(Tensor, Value, Spec);
 
+/// The tree of values that has none, for a loop that carries or stacks nothing.
+impl Tree for () {
+    type Leaf = Value;
+    type With<U> = ();
+
+    fn rebuild<'a, U>(&'a self, _: &Path, _: &mut impl FnMut(&Path, &'a Value) -> U) {}
+
+    fn visit_mut<'a>(&'a mut self, _: &mut impl FnMut(&'a mut Value)) {}
+}
+
 impl<T: Tree> Tree for Option<T> {
     type Leaf = T::Leaf;
     type With<U> = Option<T::With<U>>;

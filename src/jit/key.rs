@@ -78,9 +78,9 @@ impl Key {
 
     fn generalise(&mut self, dynamic: &DynamicAxis) -> Result<()> {
         let DynamicAxis { parameter, axis, size } = dynamic;
-        let refuse = |why: String| {
+        let refuse = |kind, why: String| {
             let message = format!("axis {axis} of {parameter} is marked dynamic, but {why}");
-            Error::new(ErrorKind::Shape, message)
+            Error::new(kind, message)
         };
         let found = self.0.iter_mut().find_map(|(name, pattern)| match pattern {
             Pattern::Input(Input::Tensor(spec)) if name == parameter => Some(spec),
@@ -88,7 +88,10 @@ impl Key {
         });
         let Some(spec) = found else {
             let names: Vec<&str> = self.inputs().into_iter().map(|(name, _)| name).collect();
-            return Err(refuse(format!("no tensor among [{}] has that name", names.join(", "))));
+            return Err(refuse(
+                ErrorKind::Shape,
+                format!("no tensor among [{}] has that name", names.join(", ")),
+            ));
         };
         let mut shape = spec.shape().to_vec();
         let position = if *axis < 0 {
@@ -97,7 +100,7 @@ impl Key {
             Some(axis.unsigned_abs())
         };
         let extent = position.and_then(|position| shape.get_mut(position));
-        *extent.ok_or_else(|| refuse(format!("it is {spec}")))? = *size;
+        *extent.ok_or_else(|| refuse(ErrorKind::Axis, format!("it is {spec}")))? = *size;
         *spec = Spec::new(spec.dtype(), shape);
         Ok(())
     }

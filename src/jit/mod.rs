@@ -106,8 +106,8 @@ impl<In, Out: Tree<Leaf = Value>> Jit<In, Out> {
         })
     }
 
-    /// As [`call`](Self::call), but writes the results, in order, over the leaves of `outputs`,
-    /// which a failure leaves as they were.
+    /// As [`call`](Self::call), but writes the results, in order, over the leaves of `outputs`.
+    /// A failure leaves them as described for [`Executable::call_into`].
     ///
     /// Once the outputs are an earlier call's, and nothing else shares their memory, a call of
     /// native code allocates nothing, except to sort the keys of a `HashMap`.

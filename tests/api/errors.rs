@@ -37,8 +37,12 @@ fn the_first_error_comes_back_with_its_line() {
 fn composite_ops_point_at_their_caller() {
     let x = ones::<f32>([2]);
     assert_says(jit(|x: Value| x.mean(3)).call(&x), &place(line!()));
-    assert_says(jit(|x: Value| 1.0 % x).call(&x), &place(line!()));
+    assert_says(jit(|x: Value| 1 << x).call(&x), &place(line!()));
     assert_says(jit(|x: Value| x.trace(0, 1)).call(&x), &place(line!()));
+    assert_says(jit(|x: Value| x.layer_norm(1, 0)).call(&x), &place(line!()));
+    assert_says(jit(|x: Value| x.index_select(0, x)).call(&x), &place(line!()));
+    assert_says(jit(|x: Value| tfc::stack(0, [x, x.sum(0)])).call(&x), &place(line!()));
+    assert_says(jit(|x: Value| tfc::for_loop(2, x, |_, x| x.sum(0))).call(&x), &place(line!()));
     assert_says(jit(|x: Value| x * x.dim(1)).call(&x), &place(line!()));
 }
 

@@ -2,14 +2,21 @@
 //! both as native code and in the interpreter.
 
 mod cache;
+mod compositions;
+mod control;
 mod einsum;
+mod elementwise;
 mod errors;
+mod indexing;
 mod ops;
 mod programs;
+mod reductions;
+mod semirings;
 mod shapes;
+mod slices;
 mod trees;
 
-use tfc::{Backend, Error, Options, Tensor, Value, jit};
+use tfc::{Backend, Element, Error, ErrorKind, Jit, Options, Tensor, Tree, Value, jit};
 
 const BACKENDS: [Backend; 2] = [Backend::Interpreter, Backend::Auto];
 
@@ -28,7 +35,7 @@ fn results<const N: usize>(
     inputs: &[Tensor],
 ) -> [Result<Tensor, Error>; 2] {
     let inputs: &[Tensor; N] = inputs.try_into().unwrap();
-    BACKENDS.map(|backend| jit(function).with_options(Options::new().backend(backend)).call(inputs))
+    on_each_backend(jit(function)).map(|function| function.call(inputs))
 }
 
 #[track_caller]
@@ -54,12 +61,51 @@ fn check_refused<const N: usize>(function: fn([Value; N]) -> Value, inputs: &str
     }
 }
 
+/// [`check_refused`], with an error of this `kind`.
+#[track_caller]
+fn check_fails<const N: usize>(
+    function: fn([Value; N]) -> Value,
+    inputs: &str,
+    kind: ErrorKind,
+    why: &str,
+) {
+    for result in results(function, &tensors(inputs)) {
+        assert_eq!(result.as_ref().map_err(Error::kind).err(), Some(kind), "{result:?}");
+        assert_says(result, why);
+    }
+}
+
+/// [`check`] for floats, to within `tolerance` times the expected value. A NaN matches a NaN.
+#[track_caller]
+fn check_close<const N: usize>(
+    function: fn([Value; N]) -> Value,
+    inputs: &str,
+    expected: &str,
+    tolerance: f64,
+) {
+    let expected = tensor(expected);
+    let close = |(a, b)| {
+        let (a, b) = (f64::from_scalar(a), f64::from_scalar(b));
+        a == b || (a.is_nan() && b.is_nan()) || (a / b - 1.0).abs() <= tolerance
+    };
+    for (result, backend) in results(function, &tensors(inputs)).into_iter().zip(BACKENDS) {
+        let result = result.unwrap();
+        assert_eq!((result.dtype(), result.shape()), (expected.dtype(), expected.shape()));
+        assert!(result.scalars().zip(expected.scalars()).all(close), "{result} on {backend:?}");
+    }
+}
+
+/// `function` for each backend.
+fn on_each_backend<In, Out: Tree<Leaf = Value>>(function: Jit<In, Out>) -> [Jit<In, Out>; 2] {
+    BACKENDS.map(|backend| function.clone().with_options(Options::new().backend(backend)))
+}
+
 #[track_caller]
 fn assert_says<T: std::fmt::Debug>(result: Result<T, Error>, expected: &str) {
     let message = result.unwrap_err().to_string();
     assert!(message.contains(expected), "`{expected}` is not in `{message}`");
 }
 
-fn ones<T: tfc::Element + From<u8>>(shape: impl AsRef<[usize]>) -> Tensor {
+fn ones<T: Element + From<u8>>(shape: impl AsRef<[usize]>) -> Tensor {
     Tensor::from_fn(shape, |_| T::from(1)).unwrap()
 }

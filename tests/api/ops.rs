@@ -59,7 +59,7 @@ fn division_has_three_forms() {
     check(|[a, b]| a.trunc_rem(b), inputs, "i32[5] [1, -1, 1, 0, 5]");
     check(|[x]| x / 400, "u8[1] [200]", "f64[1] [0.5]");
     check(|[x]| x.floor_div(3) + x % 3, "u8[1] [200]", "u8[1] [68]");
-    check_refused(|[x]| x % 2, "f32[1] [3]", "needs integers");
+    check(|[x]| x % 2, "f32[2] [3.5, -3.5]", "f32[2] [1.5, 0.5]");
 }
 
 #[test]

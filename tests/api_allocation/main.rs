@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tfc::{Binding, Dim, Static, Tensor, Tree, Value, jit};
+use tfc::{Binding, Dim, Static, Tensor, Tree, Value, cond, jit, scan, while_loop};
 
 struct Counting;
 
@@ -34,8 +34,35 @@ struct Model<T = Tensor> {
     named: BTreeMap<String, T>,
 }
 
+/// The number of allocations that `work` makes.
+fn allocations(work: impl FnOnce()) -> usize {
+    let before = ALLOCATIONS.load(Ordering::Relaxed);
+    work();
+    ALLOCATIONS.load(Ordering::Relaxed) - before
+}
+
 #[test]
 fn a_repeated_call_into_allocates_nothing() {
+    with_every_kind_of_argument();
+    with_any_number_of_iterations();
+}
+
+fn with_any_number_of_iterations() {
+    let function = jit(|(rows, steps): (Value, Value)| {
+        let step = |(i, x): (Value, Value)| {
+            let (sum, _) = scan(x, rows, |sum, row| (sum + row, ()));
+            (i + 1, cond((i % 2).equal(0), || sum, || x.flip(0)))
+        };
+        while_loop((0.into(), rows.index(0, 0)), |(i, _): (Value, Value)| i.less(steps), step).1
+    });
+    let rows = Tensor::from_fn([5, 3], |_| 1_i32).unwrap();
+    let mut output = function.call((&rows, 1)).unwrap();
+    function.call_into((&rows, 1), &mut output).unwrap();
+    assert_eq!(allocations(|| function.call_into((&rows, 1000), &mut output).unwrap()), 0);
+    assert_eq!(output.to_vec::<i32>().unwrap(), [2501; 3]);
+}
+
+fn with_every_kind_of_argument() {
     let ones = |shape: &[usize]| Tensor::from_fn(shape, |_| 1.0_f32).unwrap();
     let bias = Binding::new("bias", ones(&[1, 1, 1, 1, 1, 8])).unwrap();
     let function = jit(move |(model, rate, n, _): (Model<Value>, Value, Dim, Static<String>)| {
@@ -48,10 +75,9 @@ fn a_repeated_call_into_allocates_nothing() {
 
     let mut outputs = function.call((&model, 0.0, 3, &tag)).unwrap();
     function.call_into((&model, 1.0, 3, &tag), &mut outputs).unwrap();
-    let before = ALLOCATIONS.load(Ordering::Relaxed);
     for rate in [2.0, 3.0] {
-        function.call_into((&model, rate, 3, &tag), &mut outputs).unwrap();
+        let call = || function.call_into((&model, rate, 3, &tag), &mut outputs).unwrap();
+        assert_eq!(allocations(call), 0);
     }
-    assert_eq!(ALLOCATIONS.load(Ordering::Relaxed), before);
     assert_eq!(outputs[0].to_vec::<f32>().unwrap(), [4.0; 8]);
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tfc::{Error, ErrorKind, Options, Pass, Result};
+use tfc::{DType, Error, ErrorKind, Options, Pass, Program, Result};
 
 /// A tensor compiler: einsums, tensor networks and tensor programs run as native code
 #[derive(Parser)]
@@ -44,6 +44,8 @@ pub struct EinsumArgs {
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
+    pub algebra: Algebra,
+    #[command(flatten)]
     pub settings: Settings,
 }
 
@@ -71,7 +73,7 @@ pub struct BenchArgs {
 /// A program and what to call it with.
 #[derive(Args)]
 pub struct CallArgs {
-    /// A .tfc program, a .tfcx artifact or a network's .json
+    /// A .tfc program, StableHLO as .mlir, a .tfcx artifact or a network's .json
     pub program: PathBuf,
     /// FILE.npy by position, NAME=FILE.npy, or FILE.npz by name or as arr_0, arr_1, ...
     #[arg(value_name = "INPUT")]
@@ -82,12 +84,14 @@ pub struct CallArgs {
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]
+    pub algebra: Algebra,
+    #[command(flatten)]
     pub settings: Settings,
 }
 
 #[derive(Args)]
 pub struct CompileArgs {
-    /// A .tfc program or a network's .json
+    /// A .tfc program, StableHLO as .mlir, or a network's .json
     pub program: PathBuf,
     /// The .tfcx file to write, or with --emit, a file for the text
     #[arg(short, long, value_name = "OUT", required_unless_present = "emit")]
@@ -98,12 +102,14 @@ pub struct CompileArgs {
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]
+    pub algebra: Algebra,
+    #[command(flatten)]
     pub settings: Settings,
 }
 
 #[derive(Args)]
 pub struct OptArgs {
-    /// A .tfc program or a network's .json
+    /// A .tfc program, StableHLO as .mlir, or a network's .json
     #[arg(required_unless_present = "list_passes")]
     pub program: Option<PathBuf>,
     /// The passes to run, in order [default: those that compiling runs]
@@ -118,6 +124,8 @@ pub struct OptArgs {
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]
+    pub algebra: Algebra,
+    #[command(flatten)]
     pub settings: Settings,
 }
 
@@ -129,6 +137,29 @@ pub struct Sizes {
     /// Fix a named size; may be repeated
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = named_size)]
     pub dims: Vec<(String, usize)>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Algebra {
+    /// The sum and the product of an expression or a network [default: arithmetic]
+    #[arg(long)]
+    pub semiring: Option<Semiring>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Semiring {
+    /// The usual sum of products
+    Arithmetic,
+    /// The largest sum: a best score
+    MaxPlus,
+    /// The smallest sum: a shortest path
+    MinPlus,
+    /// The largest product of numbers that are not negative: a likeliest outcome
+    MaxTimes,
+    /// The usual sum of products, on logarithms
+    LogSumExp,
+    /// Whether any product is true, for bool operands
+    OrAnd,
 }
 
 /// What every command that compiles takes.
@@ -239,6 +270,30 @@ impl Settings {
             ("--order", self.order != Order::Given),
         ];
         flags.into_iter().find_map(|(flag, changed)| changed.then_some(flag))
+    }
+}
+
+impl Algebra {
+    /// The program that `build` makes over the chosen semiring.
+    pub fn program(self, build: impl FnOnce(tfc::Semiring) -> Result<Program>) -> Result<Program> {
+        let program = build(match self.semiring {
+            None | Some(Semiring::Arithmetic | Semiring::OrAnd) => tfc::Semiring::Arithmetic,
+            Some(Semiring::MaxPlus) => tfc::Semiring::MaxPlus,
+            Some(Semiring::MinPlus) => tfc::Semiring::MinPlus,
+            Some(Semiring::MaxTimes) => tfc::Semiring::MaxTimes,
+            Some(Semiring::LogSumExp) => tfc::Semiring::LogSumExp,
+        })?;
+        if self.semiring != Some(Semiring::OrAnd) {
+            return Ok(program);
+        }
+        // Arithmetic is or-and on bool alone.
+        match program.signature().inputs().iter().find(|input| input.dtype() != DType::Bool) {
+            None => Ok(program),
+            Some(input) => Err(Error::new(
+                ErrorKind::Type,
+                format!("--semiring or-and needs bool operands, but {} is {input}", input.name()),
+            )),
+        }
     }
 }
 

@@ -126,15 +126,24 @@ impl Slots<'_> {
     /// Fills the empty slots at random. A named size comes from `dims` or from a given input.
     fn make_up_rest(&mut self, dims: &[(String, usize)]) -> Result<()> {
         let mut sizes: HashMap<&str, usize> = HashMap::new();
-        for (port, given) in self.ports.iter().zip(&self.given) {
-            let extents = given.iter().flat_map(|(tensor, _)| tensor.shape());
-            for (extent, &size) in port.shape().iter().zip(extents) {
-                if let Extent::Dynamic(name) = extent {
-                    sizes.entry(name).or_insert(size);
-                }
+        for (name, size) in dims {
+            if sizes.insert(name, *size).is_some_and(|earlier| earlier != *size) {
+                return Err(refuse(format!("--dim gives size {name} two values")));
             }
         }
-        sizes.extend(dims.iter().map(|(name, size)| (name.as_str(), *size)));
+        let fixed = sizes.clone();
+        for (port, given) in self.ports.iter().zip(&self.given) {
+            let Some((tensor, origin)) = given else { continue };
+            for (extent, &size) in port.shape().iter().zip(tensor.shape()) {
+                let Extent::Dynamic(name) = extent else { continue };
+                if let Some(wanted) = fixed.get(name.as_str()).filter(|&&wanted| wanted != size) {
+                    return Err(refuse(format!(
+                        "--dim makes {name} {wanted}, but {origin} makes it {size}"
+                    )));
+                }
+                sizes.entry(name).or_insert(size);
+            }
+        }
         for (position, (port, slot)) in self.ports.iter().zip(&mut self.given).enumerate() {
             if slot.is_none() {
                 *slot = Some((random::tensor(port, &sizes, position as u64)?, "--random".into()));

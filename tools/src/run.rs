@@ -1,6 +1,6 @@
 //! `tfc run` and `tfc einsum`: compile for the inputs as they lie in memory, and call once.
 
-use tfc::{Port, Program, Result};
+use tfc::{Einsum, Port, Program, Result};
 
 use crate::args::{EinsumArgs, RunArgs};
 use crate::inputs::Inputs;
@@ -23,7 +23,10 @@ pub fn einsum(args: &EinsumArgs) -> Result<()> {
     let options = args.settings.options()?;
     let destination = Destination::new(args.output.as_deref(), 1)?;
     let inputs = Inputs::operands(&args.operands)?;
-    let results = Program::einsum(&args.expression, &inputs.specs())
+    let einsum = Einsum::new(&args.expression);
+    let results = args
+        .algebra
+        .program(|semiring| Program::einsum(einsum.semiring(semiring), &inputs.specs()))
         .and_then(|program| program.with_options(options)?.compile()?.call(&inputs.tensors))
         .map_err(|error| inputs.annotate(&error, (0..).map(|i| format!("operand{i}"))))?;
     destination.write(&results)

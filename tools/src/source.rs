@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use tfc::{Error, ErrorKind, Executable, Network, Program, Result, Signature, Spec};
+use tfc::{Error, ErrorKind, Executable, Extent, Network, Port, Program, Result, Signature, Spec};
 
-use crate::args::{CallArgs, Settings, Sizes};
+use crate::args::{Algebra, CallArgs, Settings, Sizes};
 use crate::output::extension;
 
 /// What a PROGRAM holds.
@@ -17,7 +17,7 @@ pub enum Source {
 /// A PROGRAM that is yet to be compiled.
 pub enum Text {
     Program(Box<Program>),
-    Network(Network),
+    Network(Network, Algebra),
 }
 
 impl Source {
@@ -25,20 +25,31 @@ impl Source {
     pub fn read(call: &CallArgs) -> Result<Self> {
         let _ = call.settings.options()?;
         if extension(&call.program) != "tfcx" {
-            return Text::read(&call.program, &call.sizes).map(Self::Text);
+            return Text::read(&call.program, &call.sizes, call.algebra).map(Self::Text);
         }
         let idle_dim = (!call.random && !call.sizes.dims.is_empty()).then_some("--dim");
-        if let Some(flag) = call.settings.needing_a_compiler().or(idle_dim) {
+        let semiring = call.algebra.semiring.map(|_| "--semiring");
+        if let Some(flag) = call.settings.needing_a_compiler().or(idle_dim).or(semiring) {
             return Err(refuse(&call.program, &format!("{flag} cannot change compiled code")));
         }
         // SAFETY: the user asked to run this file, and the manual says that it is native code.
-        unsafe { Executable::load(&call.program) }.map(Self::Artifact)
+        let executable = unsafe { Executable::load(&call.program) }?;
+        let extents = || executable.signature().inputs().iter().flat_map(Port::shape);
+        let is_open = |name: &String| extents().any(|e| *e == Extent::Dynamic(name.clone()));
+        match call.sizes.dims.iter().find(|(name, _)| !is_open(name)) {
+            Some((name, _)) => {
+                let message = format!("the artifact has no size named {name}");
+                Err(Error::new(ErrorKind::Shape, message).context(call.program.display()))
+            }
+            None => Ok(Self::Artifact(executable)),
+        }
     }
 
     /// The inputs and results, before any are given.
     pub fn signature(&self) -> Result<Signature> {
         match self {
-            Self::Text(text) => Ok(text.program()?.signature()),
+            Self::Text(Text::Program(program)) => Ok(program.signature()),
+            Self::Text(Text::Network(network, _)) => Ok(network.program()?.signature()),
             Self::Artifact(executable) => Ok(executable.signature().clone()),
         }
     }
@@ -47,7 +58,9 @@ impl Source {
     pub fn compile_for(self, inputs: &[Spec], settings: &Settings) -> Result<Executable> {
         let program = match self {
             Self::Text(Text::Program(program)) => program.specialise(inputs)?,
-            Self::Text(Text::Network(network)) => network.program_for(inputs)?,
+            Self::Text(Text::Network(network, algebra)) => {
+                algebra.program(|semiring| network.with_semiring(semiring).program_for(inputs))?
+            }
             Self::Artifact(executable) => {
                 return Ok(settings.threads.into_iter().fold(executable, Executable::with_threads));
             }
@@ -58,23 +71,27 @@ impl Source {
 
 impl Text {
     /// Reads a program, and fixes `sizes` in it.
-    pub fn read(path: &Path, sizes: &Sizes) -> Result<Self> {
+    pub fn read(path: &Path, sizes: &Sizes, algebra: Algebra) -> Result<Self> {
         let text = || {
             let cannot = |why| format!("cannot read {}: {why}", path.display());
             fs::read_to_string(path).map_err(|why| Error::new(ErrorKind::Io, cannot(why)))
         };
-        match extension(path).as_str() {
-            "tfc" => {
-                let program = Program::parse(&text()?, &path.display().to_string())?;
-                Ok(Self::Program(Box::new(program.fix_dims(sizes.dims.iter().cloned())?)))
+        let program = |parse: fn(&str, &str) -> Result<Program>| {
+            if algebra.semiring.is_some() {
+                return Err(refuse(path, "--semiring applies only to an expression or a network"));
             }
+            let program = parse(&text()?, &path.display().to_string())?;
+            Ok(Self::Program(Box::new(program.fix_dims(sizes.dims.iter().cloned())?)))
+        };
+        match extension(path).as_str() {
+            "tfc" => program(Program::parse),
+            "mlir" => program(Program::from_stablehlo),
             "json" if sizes.dims.is_empty() => Network::from_json(&text()?)
-                .map(Self::Network)
+                .map(|network| Self::Network(network, algebra))
                 .map_err(|error| error.context(path.display())),
             "json" => Err(refuse(path, "a network's sizes are fixed, so --dim does not apply")),
             "tfcx" => Err(refuse(path, "an artifact is compiled already, and holds no IR")),
-            "mlir" => Err(refuse(path, "this build cannot read StableHLO")),
-            _ => Err(refuse(path, "a program is a .tfc, .tfcx or .json file")),
+            _ => Err(refuse(path, "a program is a .tfc, .mlir, .tfcx or .json file")),
         }
     }
 
@@ -82,7 +99,9 @@ impl Text {
     pub fn program(&self) -> Result<Program> {
         match self {
             Self::Program(program) => Ok(Program::clone(program)),
-            Self::Network(network) => network.program(),
+            Self::Network(network, algebra) => {
+                algebra.program(|semiring| network.clone().with_semiring(semiring).program())
+            }
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Runs a Rust closure on symbolic values and records what it does.
 //!
-//! Each thread has a stack of traces, and ops go to the innermost. The first error poisons a trace:
-//! later ops record nothing, and [`trace`] returns that error. No user code runs while the stack is
-//! borrowed.
+//! Each thread has a stack of traces, and ops go to the innermost region of the last. The first
+//! error poisons a trace: later ops record nothing, and [`trace`] returns that error. No user code
+//! runs while the stack is borrowed.
 
 mod operand;
 mod params;
+mod scope;
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe, Location};
@@ -17,6 +18,8 @@ use tfc_runtime::ErrorKind;
 pub(crate) use self::operand::{Node, Operand};
 use self::params::Captures;
 pub use self::params::{Input, parameter_name};
+use self::scope::Scope;
+pub(crate) use self::scope::{Closure, Draft, Slot};
 use crate::arguments::Params;
 use crate::{Binding, Tree, Value};
 
@@ -24,14 +27,24 @@ thread_local! {
     static STACK: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Tells a trace from all others, on any thread, past or present.
+/// Tells a function or a region from all others, on any thread, past or present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct TraceId(u64);
+pub(crate) struct ScopeId {
+    trace: u64,
+    /// Zero for the function itself.
+    region: u64,
+}
 
 /// A function being recorded.
 pub(crate) struct Trace {
-    id: TraceId,
+    id: ScopeId,
+    /// The builder of the innermost region, or of the function if none is open.
     pub builder: Builder,
+    /// The open regions, outermost first, each with the builder that it has displaced.
+    regions: Vec<(Scope, Builder)>,
+    regions_opened: u64,
+    /// Where the user wrote the op that is being recorded.
+    span: Option<Span>,
     captures: Captures,
     error: Option<Diagnostic>,
 }
@@ -57,9 +70,15 @@ pub fn trace<Out: Tree<Leaf = Value>>(
     body: impl FnOnce(&mut Params) -> Out,
 ) -> Result<Traced<Out>, Diagnostic> {
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-    let id = TraceId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-    let builder = Builder::new("main");
-    let mut trace = Trace { id, builder, captures: Captures::default(), error: None };
+    let mut trace = Trace {
+        id: ScopeId { trace: NEXT_ID.fetch_add(1, Ordering::Relaxed), region: 0 },
+        builder: Builder::new("main"),
+        regions: Vec::new(),
+        regions_opened: 0,
+        span: None,
+        captures: Captures::default(),
+        error: None,
+    };
     let mut params = trace.declare(inputs)?;
 
     STACK.with_borrow_mut(|stack| stack.push(trace));
@@ -85,6 +104,7 @@ pub(crate) fn with<T>(step: impl FnOnce(&mut Trace) -> Result<T, Diagnostic>) ->
     let span = Some(Span::caller());
     STACK.with_borrow_mut(|stack| {
         let trace = stack.last_mut().filter(|trace| trace.error.is_none())?;
+        trace.span = span;
         trace.builder.set_span(span);
         step(trace).map_err(|error| trace.error = Some(error.at(span))).ok()
     })
@@ -93,9 +113,24 @@ pub(crate) fn with<T>(step: impl FnOnce(&mut Trace) -> Result<T, Diagnostic>) ->
 /// Records an op, and gives its result or else a value that is invalid wherever it is used.
 #[track_caller]
 pub(crate) fn record(op: impl FnOnce(&mut Trace) -> Result<Node, Diagnostic>) -> Value {
-    match with(|trace| Ok(Value::traced(trace.id, op(trace)?))) {
+    match with(|trace| Ok(Value::traced(trace.scope(), op(trace)?))) {
         Some(value) => value,
         None => Value::invalid(),
+    }
+}
+
+/// [`record`] for an op that has `count` results.
+#[track_caller]
+pub(crate) fn record_all(
+    count: usize,
+    op: impl FnOnce(&mut Trace) -> Result<Vec<Node>, Diagnostic>,
+) -> Vec<Value> {
+    let traced = |trace: &mut Trace| {
+        Ok(op(trace)?.into_iter().map(|node| Value::traced(trace.scope(), node)).collect())
+    };
+    match with(traced) {
+        Some(values) => values,
+        None => vec![Value::invalid(); count],
     }
 }
 

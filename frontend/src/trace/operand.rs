@@ -3,13 +3,13 @@
 //! another trace can never reach the builder.
 
 use itertools::Itertools;
-use tfc_ir::{Diagnostic, Dim, Guard, Literal, Op, Relation};
+use tfc_ir::{Diagnostic, Dim, Guard, Op, Relation};
 use tfc_runtime::{DType, ErrorKind, Scalar, Tensor};
 
 use super::Trace;
-use crate::Value;
 use crate::promote::{self, Strength};
 use crate::value::Repr;
+use crate::{Value, compose};
 
 /// A value of the function under construction.
 #[derive(Clone, Copy, Debug)]
@@ -33,19 +33,24 @@ pub(crate) enum Operand {
 }
 
 impl Trace {
-    /// Checks that `value` belongs here.
-    pub fn operand(&self, value: Value) -> Result<Operand, Diagnostic> {
-        let message = match value.0 {
-            Repr::Literal(scalar) => return Ok(Operand::Literal(scalar)),
-            Repr::Traced(id, node) if id == self.id => return Ok(Operand::Node(node)),
-            Repr::Traced(..) => "a value of another trace is used here: a value lives only in the \
-                closure that made it, so pass it as an argument or use `Jit::inline`"
-                .to_owned(),
-            Repr::Invalid(made) => {
-                format!("the value made at {made} is invalid: its trace had ended or failed")
-            }
-        };
-        Err(Diagnostic::new(ErrorKind::Trace, message))
+    /// Checks that `value` belongs here, and brings it into the innermost region.
+    pub fn operand(&mut self, value: Value) -> Result<Operand, Diagnostic> {
+        match self.locate(value)? {
+            (depth, Operand::Node(node)) => self.import(depth, node).map(Operand::Node),
+            (_, literal) => Ok(literal),
+        }
+    }
+
+    /// `value` in the scope that made it, and the number of regions around that.
+    fn locate(&self, value: Value) -> Result<(usize, Operand), Diagnostic> {
+        match value.0 {
+            Repr::Literal(scalar) => Ok((0, Operand::Literal(scalar))),
+            Repr::Traced(scope, node) => Ok((self.depth_of(scope)?, Operand::Node(node))),
+            Repr::Invalid(made) => Err(Diagnostic::new(
+                ErrorKind::Trace,
+                format!("the value made at {made} is invalid: its trace had ended or failed"),
+            )),
+        }
     }
 
     /// `value` in its own dtype.
@@ -54,17 +59,24 @@ impl Trace {
         Ok(Node { value: self.converted(value, dtype)?, strength })
     }
 
+    /// Each of `values` in its own dtype.
+    pub fn values(&mut self, values: &[Value]) -> Result<Vec<tfc_ir::Value>, Diagnostic> {
+        values.iter().map(|&value| Ok(self.node(value)?.value)).collect()
+    }
+
     pub fn dtype(&self, value: Value) -> Result<(DType, Strength), Diagnostic> {
-        Ok(match self.operand(value)? {
-            Operand::Literal(scalar) => (promote::scalar_dtype(scalar), Strength::Weak),
-            Operand::Node(node) => (self.builder.ty(node.value).dtype, node.strength),
+        Ok(match self.locate(value)? {
+            (_, Operand::Literal(scalar)) => (promote::scalar_dtype(scalar), Strength::Weak),
+            (depth, Operand::Node(node)) => {
+                (self.builder_at(depth).ty(node.value).dtype, node.strength)
+            }
         })
     }
 
     pub fn shape(&self, value: Value) -> Result<Vec<Dim>, Diagnostic> {
-        Ok(match self.operand(value)? {
-            Operand::Literal(_) => Vec::new(),
-            Operand::Node(node) => self.builder.ty(node.value).shape.clone(),
+        Ok(match self.locate(value)? {
+            (_, Operand::Literal(_)) => Vec::new(),
+            (depth, Operand::Node(node)) => self.builder_at(depth).ty(node.value).shape.clone(),
         })
     }
 
@@ -74,18 +86,22 @@ impl Trace {
         promote::common(&dtypes).ok_or_else(|| Diagnostic::shape("there is no operand"))
     }
 
+    /// `values` in the dtype in which they all meet.
+    pub fn promoted(&mut self, values: &[Value]) -> Result<Vec<tfc_ir::Value>, Diagnostic> {
+        let (dtype, _) = self.common_dtype(values)?;
+        values.iter().map(|&value| self.converted(value, dtype)).collect()
+    }
+
     /// `value` as a tensor of `dtype`.
     pub fn converted(&mut self, value: Value, dtype: DType) -> Result<tfc_ir::Value, Diagnostic> {
         match self.operand(value)? {
             Operand::Node(node) => self.convert(node.value, dtype),
             Operand::Literal(scalar) if promote::overflows(scalar, dtype) => {
-                let number = scalar_tensor(scalar, promote::scalar_dtype(scalar))?;
+                let number = Tensor::from_scalars(promote::scalar_dtype(scalar), [], [scalar])?;
                 let message = format!("the integer {number} is out of range for {dtype}");
                 Err(Diagnostic::new(ErrorKind::Type, message))
             }
-            Operand::Literal(scalar) => {
-                self.builder.push(Op::Constant(Literal(scalar_tensor(scalar, dtype)?)), &[])
-            }
+            Operand::Literal(scalar) => compose::splat(&mut self.builder, scalar, dtype, &[]),
         }
     }
 
@@ -103,6 +119,16 @@ impl Trace {
             self.builder.suggest_name(converted, &name);
         }
         Ok(converted)
+    }
+
+    /// Records an op that has any number of results.
+    pub fn append(
+        &mut self,
+        op: Op,
+        args: &[tfc_ir::Value],
+    ) -> Result<Vec<tfc_ir::Value>, Diagnostic> {
+        let inst = self.builder.append(op, args)?;
+        Ok(self.builder.function()[inst].results.to_vec())
     }
 
     /// Records the elementwise `op` on `args`, broadcast to one shape.
@@ -160,7 +186,11 @@ impl Trace {
     }
 
     /// The shape that `args` broadcast to. Only an extent that is known to be 1 stretches.
-    fn common_shape(&mut self, op: &str, args: &[tfc_ir::Value]) -> Result<Vec<Dim>, Diagnostic> {
+    pub fn common_shape(
+        &mut self,
+        op: &str,
+        args: &[tfc_ir::Value],
+    ) -> Result<Vec<Dim>, Diagnostic> {
         let rank = args.iter().map(|&arg| self.builder.ty(arg).rank()).max().unwrap_or(0);
         let mut shape = vec![Dim::ONE; rank];
         let mut sources = vec![None; rank];
@@ -178,9 +208,4 @@ impl Trace {
         }
         Ok(shape)
     }
-}
-
-fn scalar_tensor(scalar: Scalar, dtype: DType) -> Result<Tensor, Diagnostic> {
-    Tensor::from_scalars(dtype, [], [scalar])
-        .map_err(|error| Diagnostic::new(error.kind(), error.to_string()))
 }

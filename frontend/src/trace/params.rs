@@ -57,11 +57,11 @@ impl Captures {
 
 /// Names that are in use.
 #[derive(Default)]
-struct Names(HashSet<String>);
+pub(super) struct Names(HashSet<String>);
 
 impl Names {
     /// Takes `wanted`, or if that is in use, `wanted` with a number.
-    fn fresh(&mut self, wanted: &str) -> String {
+    pub fn fresh(&mut self, wanted: &str) -> String {
         let numbered = (self.0.len()..).map(|number| format!("{wanted}_{number}"));
         let mut candidates = std::iter::once(wanted.to_owned()).chain(numbered);
         candidates.find(|name| self.0.insert(name.clone())).expect("there is always another number")
@@ -109,14 +109,14 @@ impl Trace {
         binding: impl FnOnce() -> Binding,
     ) -> Result<Node, Diagnostic> {
         if let Some(&node) = self.captures.nodes.get(&identity) {
-            return Ok(node);
+            return self.import(0, node);
         }
         let binding = binding();
         let name = self.captures.names.fresh(binding.name());
-        let node = Node::strong(Spec::of(&binding.get()).declare(&mut self.builder, &name)?);
+        let node = Node::strong(Spec::of(&binding.get()).declare(self.outermost(), &name)?);
         self.captures.nodes.insert(identity, node);
         self.captures.bindings.push(binding);
-        Ok(node)
+        self.import(0, node)
     }
 }
 

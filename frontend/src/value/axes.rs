@@ -3,14 +3,17 @@
 use std::ops::RangeFull;
 
 use itertools::Itertools;
-use tfc_ir::Diagnostic;
+use tfc_ir::{Diagnostic, Dim, Op};
+use tfc_runtime::ErrorKind;
+
+use crate::trace::Trace;
 
 /// The axes that a reduction combines: one as in `-1`, several as in `[0, 2]`, or all as in `..`.
 #[derive(Clone, Debug)]
 pub struct Axes {
     /// `None` stands for all.
     listed: Option<Vec<isize>>,
-    pub(super) kept: bool,
+    kept: bool,
 }
 
 impl Axes {
@@ -20,11 +23,27 @@ impl Axes {
     }
 
     /// The positions among `rank` axes, ascending.
-    pub(super) fn resolve(&self, op: &str, rank: usize) -> Result<Vec<usize>, Diagnostic> {
+    pub(crate) fn resolve(&self, op: &str, rank: usize) -> Result<Vec<usize>, Diagnostic> {
         match &self.listed {
             None => Ok((0..rank).collect()),
             Some(axes) => Ok(resolve_all(op, axes, rank)?.into_iter().sorted().collect()),
         }
+    }
+
+    /// Gives `reduced` back the axes at `positions` of `shape`, with extent 1, if they are kept.
+    pub(crate) fn restore(
+        &self,
+        trace: &mut Trace,
+        reduced: tfc_ir::Value,
+        shape: &[Dim],
+        positions: &[usize],
+    ) -> Result<tfc_ir::Value, Diagnostic> {
+        if !self.kept {
+            return Ok(reduced);
+        }
+        let mut shape = shape.to_vec();
+        positions.iter().for_each(|&axis| shape[axis] = Dim::ONE);
+        trace.builder.push(Op::Reshape(shape), &[reduced])
     }
 }
 
@@ -62,7 +81,10 @@ impl From<isize> for Axes {
 pub(super) fn resolve(op: &str, axis: isize, rank: usize) -> Result<usize, Diagnostic> {
     let position = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis.unsigned_abs()) };
     position.filter(|&position| position < rank).ok_or_else(|| {
-        Diagnostic::shape(format!("{op}: axis {axis} is out of range for rank {rank}"))
+        Diagnostic::new(
+            ErrorKind::Axis,
+            format!("{op}: axis {axis} is out of range for rank {rank}"),
+        )
     })
 }
 

@@ -3,11 +3,11 @@
 
 use itertools::Itertools;
 use tfc_ir::einsum::Notation;
-use tfc_ir::{Diagnostic, EinsumSpec, Op, Order};
+use tfc_ir::{Diagnostic, EinsumSpec, Op, Order, Semiring};
 
 use super::{Value, axes};
 use crate::promote;
-use crate::trace::{self, Node, Trace};
+use crate::trace::{self, Node};
 
 /// A sum of products in NumPy's notation, such as `"ij,jk->ik"`, in an order that the compiler
 /// chooses. [`Einsum`] describes the notation, and takes integer labels and orders.
@@ -27,13 +27,14 @@ pub fn einsum(expression: &str, operands: impl IntoIterator<Item = impl Into<Val
 pub struct Einsum {
     notation: Result<Notation, Diagnostic>,
     order: Option<Order>,
+    semiring: Semiring,
 }
 
 impl Einsum {
     /// From an expression, in which any letter is a label. If it is malformed, that is an error of
     /// the trace that applies it.
     pub fn new(expression: &str) -> Self {
-        Self { notation: Notation::parse(expression), order: None }
+        Self { notation: Notation::parse(expression), order: None, semiring: Semiring::Arithmetic }
     }
 
     /// From the integer labels of each operand and of the output.
@@ -55,23 +56,34 @@ impl Einsum {
         Self { order: Some(order), ..self }
     }
 
+    /// Sets what stands for the sum and the product. Outside [`Semiring::Arithmetic`], bool and
+    /// integers become `f64`, and complex numbers are refused.
+    #[must_use]
+    pub fn semiring(self, semiring: Semiring) -> Self {
+        Self { semiring, ..self }
+    }
+
     /// Contracts `operands`.
     #[track_caller]
     pub fn apply(&self, operands: impl IntoIterator<Item = impl Into<Value>>) -> Value {
-        // A closure here would hide the caller's line from a conversion that captures.
-        let mut values = Vec::new();
-        for operand in operands {
-            values.push(operand.into());
-        }
+        let values = Value::list(operands);
         trace::record(|trace| {
-            let notation = self.notation.as_ref().map_err(Diagnostic::clone)?;
             let ranks: Vec<_> =
                 values.iter().map(|&v| trace.shape(v).map(|s| s.len())).try_collect()?;
-            let (spec, order) = notation.resolve(&ranks)?;
-            let args = promoted(trace, &values)?;
-            let order = self.order.clone().unwrap_or(order);
-            trace.builder.push(Op::Einsum { spec, order }, &args).map(Node::strong)
+            let (spec, order, semiring) = self.resolve(&ranks)?;
+            let dtype = promote::in_semiring(trace.common_dtype(&values)?.0, semiring);
+            let args: Vec<_> = values.iter().map(|&v| trace.converted(v, dtype)).try_collect()?;
+            trace.builder.push(Op::Einsum { spec, order, semiring }, &args).map(Node::strong)
         })
+    }
+
+    /// The parts of the op, for operands of these ranks.
+    pub(crate) fn resolve(
+        &self,
+        ranks: &[usize],
+    ) -> Result<(EinsumSpec, Order, Semiring), Diagnostic> {
+        let (spec, order) = self.notation.as_ref().map_err(Diagnostic::clone)?.resolve(ranks)?;
+        Ok((spec, self.order.clone().unwrap_or(order), self.semiring))
     }
 
     fn labelled(
@@ -79,7 +91,17 @@ impl Einsum {
         output: Option<Vec<usize>>,
     ) -> Self {
         let inputs = inputs.into_iter().map(|term| term.as_ref().to_vec()).collect();
-        Self { notation: Ok(Notation::from_labels(inputs, output)), order: None }
+        Self {
+            notation: Ok(Notation::from_labels(inputs, output)),
+            order: None,
+            semiring: Semiring::Arithmetic,
+        }
+    }
+}
+
+impl<S: AsRef<str> + ?Sized> From<&S> for Einsum {
+    fn from(expression: &S) -> Self {
+        Self::new(expression.as_ref())
     }
 }
 
@@ -90,7 +112,7 @@ impl Value {
     pub fn matmul(self, other: impl Into<Self>) -> Self {
         let other = other.into();
         trace::record(|trace| {
-            let args = promoted(trace, &[self, other])?;
+            let args = trace.promoted(&[self, other])?;
             let [left, right] = [0, 1].map(|position| trace.builder.ty(args[position]));
             let (left_rank, right_rank) = (left.rank(), right.rank());
             let expression = match (left_rank, right_rank) {
@@ -105,8 +127,9 @@ impl Value {
             };
             let summed = [(0, left_rank - 1), (1, right_rank.saturating_sub(2))];
             trace.require_equal("matmul", &args, summed)?;
-            let (spec, order) = Notation::parse(expression)?.resolve(&[left_rank, right_rank])?;
-            trace.builder.push(Op::Einsum { spec, order }, &args).map(Node::strong)
+            let (spec, order, semiring) =
+                Einsum::new(expression).resolve(&[left_rank, right_rank])?;
+            trace.builder.push(Op::Einsum { spec, order, semiring }, &args).map(Node::strong)
         })
     }
 
@@ -121,7 +144,7 @@ impl Value {
         let other = other.into();
         let (ours, theirs): (Vec<isize>, Vec<isize>) = pairs.into_iter().unzip();
         trace::record(|trace| {
-            let args = promoted(trace, &[self, other])?;
+            let args = trace.promoted(&[self, other])?;
             let [left_rank, right_rank] = [0, 1].map(|i| trace.builder.ty(args[i]).rank());
             let ours = axes::resolve_all("tensordot", &ours, left_rank)?;
             let theirs = axes::resolve_all("tensordot", &theirs, right_rank)?;
@@ -133,7 +156,8 @@ impl Value {
             }
             let output = left.iter().chain(&right).filter(|label| !ours.contains(label));
             let spec = EinsumSpec::new([&left, &right], output)?;
-            trace.builder.push(Op::Einsum { spec, order: Order::Auto }, &args).map(Node::strong)
+            let op = Op::Einsum { spec, order: Order::Auto, semiring: Semiring::Arithmetic };
+            trace.builder.push(op, &args).map(Node::strong)
         })
     }
 
@@ -145,17 +169,10 @@ impl Value {
         let axes = trace::with(|_| axes::resolve_all("trace", &[first, second], shape.len()));
         let Some(axes) = axes else { return Self::invalid() };
         if shape[axes[0]] != shape[axes[1]] {
-            let diagonal = Self::iota(&shape[..], first).equal(Self::iota(&shape[..], second));
-            return diagonal.select(wide, 0).sum([first, second]);
+            return wide.diagonal(0, first, second).sum(-1);
         }
         let mut labels = (0..shape.len()).collect_vec();
         labels[axes[1]] = axes[0];
         Einsum::from_input_labels([labels]).apply([wide])
     }
-}
-
-/// `values` in the dtype in which they all meet.
-fn promoted(trace: &mut Trace, values: &[Value]) -> Result<Vec<tfc_ir::Value>, Diagnostic> {
-    let (dtype, _) = trace.common_dtype(values)?;
-    values.iter().map(|&value| trace.converted(value, dtype)).collect()
 }

@@ -2,12 +2,21 @@
 //! The submodules hold its ops, each of which is `#[track_caller]` so that errors and the IR point
 //! at the user's line.
 
+mod activation;
 mod axes;
 mod contract;
+mod cumulative;
+mod divide;
 mod elementwise;
+mod indexing;
+mod join;
+mod lookup;
+mod matrix;
 mod operators;
 mod reduce;
 mod shape;
+mod slice;
+mod statistics;
 
 use std::fmt;
 use std::panic::Location;
@@ -17,16 +26,19 @@ use tfc_runtime::{DType, Scalar, Tensor};
 
 pub use self::axes::Axes;
 pub use self::contract::{Einsum, einsum};
+pub use self::cumulative::Along;
+pub use self::join::{concat, stack};
+pub use self::slice::Slice;
 use crate::promote::{self, Strength};
-use crate::trace::{self, Node, TraceId};
+use crate::trace::{self, Node, ScopeId};
 use crate::{Binding, IntoShape};
 
 /// A tensor inside a traced function: a handle that has a dtype and a shape, but no elements.
 ///
 /// Ops broadcast and promote as NumPy's do, and a negative axis counts from the end. No op returns
 /// a `Result`: the first error poisons the trace, and comes back from the call with the line that
-/// caused it. From then on the properties of all values are arbitrary. Using a value outside the
-/// closure that made it is an error of the trace that uses it.
+/// caused it. From then on the properties of all values are arbitrary. A value may be used in the
+/// closure that made it, and in the branches and loops inside that; anywhere else it is an error.
 ///
 /// Where an op takes `impl Into<Value>`, it takes a Rust number, a [`Dim`], a `&`[`Tensor`] or a
 /// `&`[`Binding`] as well. Numbers and sizes are *weak*: `x * 0.5` keeps the dtype of a float `x`.
@@ -37,7 +49,7 @@ pub struct Value(pub(crate) Repr);
 pub(crate) enum Repr {
     /// A Rust number, which belongs to no trace.
     Literal(Scalar),
-    Traced(TraceId, Node),
+    Traced(ScopeId, Node),
     /// The result of an op, at this place, that was not recorded.
     Invalid(&'static Location<'static>),
 }
@@ -49,6 +61,22 @@ impl Value {
     pub fn constant(tensor: &Tensor) -> Self {
         let op = Op::Constant(Literal(tensor.clone()));
         trace::record(|trace| trace.builder.push(op, &[]).map(Node::strong))
+    }
+
+    /// A tensor of zeros, or of `false`.
+    #[track_caller]
+    pub fn zeros(dtype: DType, shape: impl IntoShape) -> Self {
+        Self::full(dtype, shape, false)
+    }
+
+    /// `fill`, converted to `dtype` and broadcast to `shape`.
+    #[track_caller]
+    pub fn full(dtype: DType, shape: impl IntoShape, fill: impl Into<Self>) -> Self {
+        let (shape, fill) = (shape.into_shape(), fill.into());
+        trace::record(|trace| {
+            let fill = trace.converted(fill, dtype)?;
+            trace.broadcast(fill, &shape).map(Node::strong)
+        })
     }
 
     /// An `i64` tensor in which each element is its own index along `axis`.
@@ -89,8 +117,31 @@ impl Value {
         extent.unwrap_or(Dim::ONE)
     }
 
-    pub(crate) fn traced(trace: TraceId, node: Node) -> Self {
-        Self(Repr::Traced(trace, node))
+    /// The position of `axis`, or `None` in a trace that is poisoned by now.
+    #[track_caller]
+    fn position(self, op: &str, axis: isize) -> Option<usize> {
+        trace::with(|trace| axes::resolve(op, axis, trace.shape(self)?.len()))
+    }
+
+    /// [`cast`](Self::cast), but a weak value that has the dtype already stays weak.
+    #[track_caller]
+    fn in_dtype(self, dtype: DType) -> Self {
+        if self.dtype() == dtype { self } else { self.cast(dtype) }
+    }
+
+    /// Converts each of `operands`.
+    #[track_caller]
+    pub(crate) fn list(operands: impl IntoIterator<Item = impl Into<Self>>) -> Vec<Self> {
+        // A closure here would hide the caller's line from a conversion that captures.
+        let mut values = Vec::new();
+        for operand in operands {
+            values.push(operand.into());
+        }
+        values
+    }
+
+    pub(crate) fn traced(scope: ScopeId, node: Node) -> Self {
+        Self(Repr::Traced(scope, node))
     }
 
     #[track_caller]

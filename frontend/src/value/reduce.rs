@@ -31,25 +31,34 @@ impl Value {
     /// The largest element. A NaN wins, and an empty axis is refused.
     #[track_caller]
     pub fn max(self, axes: impl Into<Axes>) -> Self {
-        self.extreme(Combiner::Max, &axes.into())
+        self.extreme("max", Combiner::Max, &axes.into())
     }
 
     /// The smallest element. A NaN wins, and an empty axis is refused.
     #[track_caller]
     pub fn min(self, axes: impl Into<Axes>) -> Self {
-        self.extreme(Combiner::Min, &axes.into())
+        self.extreme("min", Combiner::Min, &axes.into())
+    }
+
+    /// The `i64` index of the first largest element; over several axes, its row-major position in
+    /// them. A NaN wins, and an empty axis is refused.
+    #[track_caller]
+    pub fn argmax(self, axes: impl Into<Axes>) -> Self {
+        self.first_extreme("argmax", Combiner::Max, &axes.into())
+    }
+
+    /// As [`argmax`](Self::argmax), for the first smallest element.
+    #[track_caller]
+    pub fn argmin(self, axes: impl Into<Axes>) -> Self {
+        self.first_extreme("argmin", Combiner::Min, &axes.into())
     }
 
     /// The arithmetic mean, which is `f64` for integers and NaN over an empty axis.
     #[track_caller]
     pub fn mean(self, axes: impl Into<Axes>) -> Self {
         let (axes, dtype) = (axes.into(), promote::fractional(self.dtype()));
-        let count = trace::with(|trace| {
-            let shape = trace.shape(self)?;
-            Ok(axes.resolve("mean", shape.len())?.into_iter().map(|axis| shape[axis]).product())
-        });
         let sum = self.cast(accumulator(dtype)).reduce("mean", Combiner::Sum, &axes);
-        (sum / count.unwrap_or(Dim::ONE)).cast(dtype)
+        (sum / self.count("mean", &axes)).cast(dtype)
     }
 
     /// Whether some element is not zero.
@@ -65,23 +74,54 @@ impl Value {
     }
 
     #[track_caller]
-    fn extreme(self, combiner: Combiner, axes: &Axes) -> Self {
-        trace::with(|trace| require_elements(trace, combiner.name(), self, axes));
-        self.reduce(combiner.name(), combiner, axes)
+    fn extreme(self, op: &str, combiner: Combiner, axes: &Axes) -> Self {
+        trace::with(|trace| require_elements(trace, op, self, axes));
+        self.reduce(op, combiner, axes)
+    }
+
+    /// Two plain reductions, which unlike one fold over pairs may run in any order.
+    #[track_caller]
+    fn first_extreme(self, op: &str, combiner: Combiner, axes: &Axes) -> Self {
+        let extreme = self.extreme(op, combiner, &Axes::keep(axes.clone()));
+        let is_extreme = match promote::is_exact(self.dtype()) {
+            true => self.equal(extreme),
+            false => self.equal(extreme) | self.is_nan(),
+        };
+        is_extreme.first_true(op, axes)
+    }
+
+    /// The lowest row-major position along `axes` that is true, or `i64::MAX` if none is.
+    #[track_caller]
+    pub(super) fn first_true(self, op: &str, axes: &Axes) -> Self {
+        let (shape, mut position) = (self.shape(), None);
+        for axis in trace::with(|_| axes.resolve(op, shape.len())).unwrap_or_default() {
+            let index = Self::iota(&shape[..], axis.cast_signed());
+            position = Some(match position {
+                Some(outer) => outer * shape[axis] + index,
+                None => index,
+            });
+        }
+        self.select(position.unwrap_or(Self::from(0)), i64::MAX).reduce(op, Combiner::Min, axes)
+    }
+
+    /// The number of elements that a reduction over `axes` combines.
+    #[track_caller]
+    pub(super) fn count(self, op: &str, axes: &Axes) -> Dim {
+        let count = trace::with(|trace| {
+            let shape = trace.shape(self)?;
+            Ok(axes.resolve(op, shape.len())?.into_iter().map(|axis| shape[axis]).product())
+        });
+        count.unwrap_or(Dim::ONE)
     }
 
     #[track_caller]
-    fn reduce(self, op: &str, combiner: Combiner, axes: &Axes) -> Self {
+    pub(super) fn reduce(self, op: &str, combiner: Combiner, axes: &Axes) -> Self {
         trace::record(|trace| {
-            let (operand, mut shape) = (trace.node(self)?.value, trace.shape(self)?);
+            let (operand, shape) = (trace.node(self)?.value, trace.shape(self)?);
             let positions = axes.resolve(op, shape.len())?;
-            positions.iter().for_each(|&axis| shape[axis] = Dim::ONE);
-            let reduced =
-                trace.builder.push(Op::Reduce { combiner, axes: positions }, &[operand])?;
-            match axes.kept {
-                true => trace.builder.push(Op::Reshape(shape), &[reduced]).map(Node::strong),
-                false => Ok(Node::strong(reduced)),
-            }
+            let op = Op::Reduce { combiner, axes: positions.clone() };
+            let reduced = trace.builder.push(op, &[operand])?;
+            axes.restore(trace, reduced, &shape, &positions).map(Node::strong)
         })
     }
 }

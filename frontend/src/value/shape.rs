@@ -1,11 +1,12 @@
-//! Ops that rearrange elements and compute nothing. They keep the dtype, and its weakness.
+//! Ops that give the same bytes another shape. Those that keep the dtype keep its weakness too.
 
 use itertools::Itertools;
-use tfc_ir::{Diagnostic, Dim, Op, Permutation};
+use tfc_ir::{Diagnostic, Dim, Guard, Op, Permutation, Relation};
+use tfc_runtime::DType;
 
 use super::{Value, axes};
-use crate::IntoShape;
 use crate::trace::{self, Node, Trace};
+use crate::{IntoShape, compose};
 
 /// Changes of shape.
 impl Value {
@@ -47,8 +48,41 @@ impl Value {
         self.rearrange(|trace, value| trace.broadcast(value, &shape))
     }
 
+    /// Inserts an axis of extent 1, which becomes `axis` of the result.
     #[track_caller]
-    fn rearrange(
+    pub fn expand_dims(self, axis: isize) -> Self {
+        self.rearrange(|trace, value| {
+            let mut shape = trace.builder.ty(value).shape.clone();
+            shape.insert(axes::resolve("expand_dims", axis, shape.len() + 1)?, Dim::ONE);
+            trace.builder.push(Op::Reshape(shape), &[value])
+        })
+    }
+
+    /// Removes `axis`, whose extent must be 1.
+    #[track_caller]
+    pub fn squeeze(self, axis: isize) -> Self {
+        self.rearrange(|trace, value| {
+            let mut shape = trace.builder.ty(value).shape.clone();
+            let extent = shape.remove(axes::resolve("squeeze", axis, shape.len())?);
+            let message = format!("squeeze: axis {axis} has extent {{lhs}}, not 1");
+            trace.builder.guard(Guard::new(Relation::equal(extent, Dim::ONE), message))?;
+            trace.builder.push(Op::Reshape(shape), &[value])
+        })
+    }
+
+    /// The same bytes as elements of `dtype`, neither of which may be bool. A narrower dtype adds a
+    /// last axis with the lowest bytes first, and a wider one removes such an axis. The result is
+    /// never weak.
+    #[track_caller]
+    pub fn bitcast(self, dtype: DType) -> Self {
+        trace::record(|trace| {
+            let value = trace.node(self)?.value;
+            compose::bitcast(&mut trace.builder, value, dtype).map(Node::strong)
+        })
+    }
+
+    #[track_caller]
+    pub(super) fn rearrange(
         self,
         op: impl FnOnce(&mut Trace, tfc_ir::Value) -> Result<tfc_ir::Value, Diagnostic>,
     ) -> Self {

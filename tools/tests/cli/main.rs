@@ -4,6 +4,7 @@
 mod compile;
 mod einsum;
 mod run;
+mod semiring;
 
 use std::fs;
 use std::path::PathBuf;

@@ -9,6 +9,13 @@ const DIFFERENCE: &str = "func @main(%a: i32[n], %b: i32[n]) {
   return %d, %a
 }";
 
+const SQUARE: &str = "module @jit_square {
+  func.func public @main(%arg0: tensor<2xi32>) -> tensor<2xi32> {
+    %0 = stablehlo.multiply %arg0, %arg0 : tensor<2xi32>
+    return %0 : tensor<2xi32>
+  }
+}";
+
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     let (a, b) = (filled(&[2], 5), filled(&[2], 3));
@@ -67,8 +74,18 @@ fn programs_that_cannot_be_read_are_refused() {
     sandbox.fails("run bad.json", 1, &["bad.json", "line 1"]);
     sandbox.fails("run bad.tfcx", 1, &["bad.tfcx"]);
     sandbox.fails("run absent.tfc", 1, &["cannot read absent.tfc"]);
-    sandbox.fails("run jax.mlir", 1, &["cannot read StableHLO"]);
-    sandbox.fails("run a.npy", 1, &["a program is a .tfc, .tfcx or .json file"]);
+    sandbox.write("bad.mlir", &SQUARE.replace("multiply", "cholesky"));
+    sandbox.fails("run bad.mlir", 1, &["bad.mlir:3:", "cholesky"]);
+    sandbox.fails("run a.npy", 1, &["a program is a .tfc, .mlir, .tfcx or .json file"]);
+}
+
+#[test]
+fn stablehlo_runs_and_compiles() {
+    let sandbox = sandbox();
+    sandbox.write("square.mlir", SQUARE);
+    assert_eq!(sandbox.ok("run square.mlir a.npy"), "[25 25]\n");
+    sandbox.ok("compile square.mlir -o square.tfcx");
+    assert_eq!(sandbox.ok("run square.tfcx b.npy"), "[9 9]\n");
 }
 
 #[test]

@@ -1,0 +1,290 @@
+//! Compositions of core ops that the tracer and the importers share. They work on values of a
+//! [`Builder`], so nothing here broadcasts or promotes by itself.
+
+use itertools::Itertools;
+use tfc_ir::{
+    BinaryOp, Builder, Combiner, Cut, Diagnostic, Dim, Guard, Indexing, Literal, Op, Padding,
+    Region, Relation, UnaryOp, Value,
+};
+use tfc_runtime::{DType, ErrorKind, Kind, Scalar, Tensor};
+
+/// The bits of `x` as `dtype`, little-endian. A narrower dtype adds a last axis, and a wider one
+/// removes it.
+pub(crate) fn bitcast(b: &mut Builder, x: Value, dtype: DType) -> Result<Value, Diagnostic> {
+    let ty = b.ty(x).clone();
+    let from = ty.dtype;
+    if from == dtype {
+        return Ok(x);
+    }
+    if from == DType::Bool || dtype == DType::Bool {
+        let message = format!("cannot bitcast {ty} to {dtype}: the bits of a bool are not defined");
+        return Err(Diagnostic::new(ErrorKind::Type, message));
+    }
+    if from.size() == dtype.size() && !from.is_complex() && !dtype.is_complex() {
+        return b.push(Op::Bitcast(dtype), &[x]);
+    }
+    // Each point of `outer` is one element of the wider dtype.
+    let (mut outer, bytes) = (ty.shape.clone(), from.size().max(dtype.size()));
+    if from.size() < bytes {
+        let count = bytes / from.size();
+        let needs = format!("bitcast of {ty} to {dtype} needs a last axis of extent {count}");
+        let last = outer.pop().ok_or_else(|| Diagnostic::shape(&needs))?;
+        b.guard(Guard::new(Relation::equal(last, count.into()), needs + ", not {lhs}"))?;
+    }
+    let parts = if from.is_complex() { split_complex(b, x)? } else { x };
+    let words = bitcast(b, parts, word(from.real()))?;
+    let words = resize_words(b, words, &outer, bytes, word(dtype.real()))?;
+    let parts = bitcast(b, words, dtype.real())?;
+
+    let mut shape = outer;
+    shape.extend((dtype.size() < bytes).then(|| Dim::from(bytes / dtype.size())));
+    if dtype.is_complex() { join_complex(b, parts, shape) } else { reshape(b, parts, shape) }
+}
+
+/// The unsigned dtype with the size of the real `dtype`.
+fn word(dtype: DType) -> DType {
+    match dtype.size() {
+        1 => DType::U8,
+        2 => DType::U16,
+        4 => DType::U32,
+        _ => DType::U64,
+    }
+}
+
+/// Cuts or joins unsigned `words`, of which each point of `outer` has `bytes`, into words of `to`.
+/// Only the row-major order of the result is settled, not its shape.
+fn resize_words(
+    b: &mut Builder,
+    words: Value,
+    outer: &[Dim],
+    bytes: usize,
+    to: DType,
+) -> Result<Value, Diagnostic> {
+    let from = b.ty(words).dtype;
+    if from == to {
+        return Ok(words);
+    }
+    let (narrow, wide) = if from.size() < to.size() { (from, to) } else { (to, from) };
+    let shape = [outer, &[(bytes / wide.size()).into(), (wide.size() / narrow.size()).into()]];
+    let (shape, last) = (shape.concat(), outer.len() + 1);
+    let places = b.push(Op::Iota { shape: shape.clone(), axis: last }, &[])?;
+    let width = splat(b, Scalar::UInt(8 * narrow.size() as u64), DType::I64, &shape)?;
+    let shifts = b.push(Op::Binary(BinaryOp::Mul), &[places, width])?;
+    let shifts = convert(b, shifts, wide)?;
+    if to == narrow {
+        let words = reshape(b, words, shape[..last].to_vec())?;
+        let words = broadcast(b, words, &shape, (0..last).collect())?;
+        let shifted = b.push(Op::Binary(BinaryOp::Shr), &[words, shifts])?;
+        return convert(b, shifted, to);
+    }
+    let words = reshape(b, words, shape)?;
+    let words = convert(b, words, to)?;
+    let shifted = b.push(Op::Binary(BinaryOp::Shl), &[words, shifts])?;
+    b.push(Op::Reduce { combiner: Combiner::Sum, axes: vec![last] }, &[shifted])
+}
+
+/// The real and imaginary parts of `x` along a new last axis.
+fn split_complex(b: &mut Builder, x: Value) -> Result<Value, Diagnostic> {
+    let axis = b.ty(x).rank();
+    let shape = [&b.ty(x).shape[..], &[Dim::ONE]].concat();
+    let x = reshape(b, x, shape)?;
+    let real = b.push(Op::Unary(UnaryOp::Real), &[x])?;
+    let imaginary = b.push(Op::Unary(UnaryOp::Imag), &[x])?;
+    b.push(Op::Concat { axis }, &[real, imaginary])
+}
+
+/// The complex tensor of `shape` whose parts alternate in `parts`.
+fn join_complex(b: &mut Builder, parts: Value, shape: Vec<Dim>) -> Result<Value, Diagnostic> {
+    let pairs = reshape(b, parts, [&shape[..], &[Dim::constant(2)]].concat())?;
+    let mut part = |start: i64| {
+        let cut = Cut { start: start.into(), step: 1, extent: Dim::ONE };
+        let part = slice_axis(b, pairs, shape.len(), cut)?;
+        reshape(b, part, shape.clone())
+    };
+    let args = [part(0)?, part(1)?];
+    b.push(Op::Binary(BinaryOp::Complex), &args)
+}
+
+/// [`Op::Pad`], but a negative `low` or `high` cuts that many elements off the padded axis.
+pub(crate) fn pad(
+    b: &mut Builder,
+    x: Value,
+    fill: Value,
+    paddings: &[Padding],
+) -> Result<Value, Diagnostic> {
+    let added = paddings.iter().map(|&padding| Padding {
+        low: padding.low.maximum(0),
+        high: padding.high.maximum(0),
+        ..padding
+    });
+    let added = added.collect_vec();
+    let padded = b.push(Op::Pad(added.clone()), &[x, fill])?;
+    let cuts = itertools::izip!(paddings, added, &b.ty(padded).shape).map(|(wanted, added, &n)| {
+        let (before, after) = (added.low - wanted.low, added.high - wanted.high);
+        Cut { start: before, step: 1, extent: n - before - after }
+    });
+    let cuts = cuts.collect();
+    slice(b, padded, cuts)
+}
+
+/// The block of `sizes` at `starts`, which are integers of rank 0. A block that would stick out is
+/// moved back in.
+pub(crate) fn dynamic_slice(
+    b: &mut Builder,
+    x: Value,
+    starts: &[Value],
+    sizes: &[Dim],
+) -> Result<Value, Diagnostic> {
+    let axes = block_axes(b, "dynamic_slice", x, starts, sizes)?;
+    let mut args = vec![x];
+    for (&start, _) in starts.iter().zip(&axes).filter(|(_, axis)| axis.indexed) {
+        let start = to_index(b, start)?;
+        args.push(broadcast(b, start, sizes, Vec::new())?);
+    }
+    b.push(Op::Gather { shape: sizes.to_vec(), axes }, &args)
+}
+
+/// `x` with `update` in place of the block that [`dynamic_slice`] reads.
+pub(crate) fn dynamic_update_slice(
+    b: &mut Builder,
+    x: Value,
+    update: Value,
+    starts: &[Value],
+) -> Result<Value, Diagnostic> {
+    let (ty, sizes) = (b.ty(x).clone(), b.ty(update).shape.clone());
+    let axes = block_axes(b, "dynamic_update_slice", x, starts, &sizes)?;
+    let mut args = vec![x, update];
+    for axis in (0..ty.rank()).filter(|&axis| axes[axis].indexed) {
+        let start = to_index(b, starts[axis])?;
+        let (first, last) = (size(b, Dim::ZERO)?, size(b, ty.shape[axis] - sizes[axis])?);
+        let start = b.push(Op::Binary(BinaryOp::Max), &[start, first])?;
+        let start = b.push(Op::Binary(BinaryOp::Min), &[start, last])?;
+        args.push(broadcast(b, start, &sizes, Vec::new())?);
+    }
+    b.push(Op::Scatter { axes, combine: Region::second(ty.dtype) }, &args)
+}
+
+/// Checks a block of `x`, and says how its axes are indexed. One that it spans needs no index.
+fn block_axes(
+    b: &mut Builder,
+    op: &str,
+    x: Value,
+    starts: &[Value],
+    sizes: &[Dim],
+) -> Result<Vec<Indexing>, Diagnostic> {
+    let ty = b.ty(x).clone();
+    if starts.len() != ty.rank() || sizes.len() != ty.rank() {
+        let (starts, sizes) = (starts.len(), sizes.iter().format(", "));
+        return Err(Diagnostic::shape(format!(
+            "{op} needs a start and an extent for each axis of {ty}, but has {starts} starts and \
+             the extents [{sizes}]"
+        )));
+    }
+    let mut axes = Vec::new();
+    for (axis, (&start, &lhs, &rhs)) in itertools::izip!(starts, sizes, &ty.shape).enumerate() {
+        let start = b.ty(start);
+        if start.rank() != 0 || !start.dtype.is_integer() {
+            let kind = if start.rank() == 0 { ErrorKind::Type } else { ErrorKind::Shape };
+            let message = format!("{op}: start {axis} must be one integer, but is {start}");
+            return Err(Diagnostic::new(kind, message));
+        }
+        let message = format!("{op}: {{lhs}} elements do not fit in axis {axis} of extent {{rhs}}");
+        b.guard(Guard::new(Relation::at_most(lhs, rhs), message))?;
+        axes.push(Indexing { indexed: lhs != rhs, along: Some(axis) });
+    }
+    Ok(axes)
+}
+
+/// The integers `x` as `i64`. A `u64` saturates, so that one that is too large stays so.
+pub(crate) fn to_index(b: &mut Builder, x: Value) -> Result<Value, Diagnostic> {
+    let ty = b.ty(x).clone();
+    let x = match (ty.dtype, ty.dtype.kind()) {
+        (DType::U64, _) => {
+            let largest = splat(b, Scalar::Int(i64::MAX), DType::U64, &ty.shape)?;
+            b.push(Op::Binary(BinaryOp::Min), &[x, largest])?
+        }
+        (_, Kind::Signed | Kind::Unsigned) => x,
+        _ => {
+            let message = format!("an index must hold integers, but this one is {ty}");
+            return Err(Diagnostic::new(ErrorKind::Type, message));
+        }
+    };
+    convert(b, x, DType::I64)
+}
+
+/// `x` with the order along each of `axes` reversed.
+pub(crate) fn reverse(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value, Diagnostic> {
+    let mut cuts = whole(b, x);
+    for &axis in axes {
+        let cut = cuts.get_mut(axis).ok_or_else(|| {
+            let message = format!("reverse: axis {axis} is out of range for {}", b.ty(x));
+            Diagnostic::new(ErrorKind::Axis, message)
+        })?;
+        *cut = Cut { start: cut.extent - 1, step: -1, ..*cut };
+    }
+    slice(b, x, cuts)
+}
+
+/// `x` with one axis, which it must have, cut.
+pub(crate) fn slice_axis(
+    b: &mut Builder,
+    x: Value,
+    axis: usize,
+    cut: Cut,
+) -> Result<Value, Diagnostic> {
+    let mut cuts = whole(b, x);
+    cuts[axis] = cut;
+    slice(b, x, cuts)
+}
+
+fn slice(b: &mut Builder, x: Value, cuts: Vec<Cut>) -> Result<Value, Diagnostic> {
+    if cuts == whole(b, x) { Ok(x) } else { b.push(Op::Slice(cuts), &[x]) }
+}
+
+/// The cuts that keep all of `x`.
+fn whole(b: &Builder, x: Value) -> Vec<Cut> {
+    b.ty(x).shape.iter().map(|&extent| Cut { start: Dim::ZERO, step: 1, extent }).collect()
+}
+
+/// A tensor in which every element is `scalar`, cast to `dtype`.
+pub(crate) fn splat(
+    b: &mut Builder,
+    scalar: Scalar,
+    dtype: DType,
+    shape: &[Dim],
+) -> Result<Value, Diagnostic> {
+    let constant =
+        b.push(Op::Constant(Literal(Tensor::from_scalars(dtype, [], [scalar])?)), &[])?;
+    broadcast(b, constant, shape, Vec::new())
+}
+
+/// The value of `dim`, as an `i64` of rank 0.
+fn size(b: &mut Builder, dim: Dim) -> Result<Value, Diagnostic> {
+    match dim.as_constant() {
+        Some(constant) => splat(b, Scalar::Int(constant), DType::I64, &[]),
+        None => b.push(Op::Size(dim), &[]),
+    }
+}
+
+/// [`Op::Broadcast`], unless it would change nothing.
+pub(crate) fn broadcast(
+    b: &mut Builder,
+    x: Value,
+    shape: &[Dim],
+    axes: Vec<usize>,
+) -> Result<Value, Diagnostic> {
+    match b.ty(x).shape == shape {
+        true => Ok(x),
+        false => b.push(Op::Broadcast { shape: shape.to_vec(), axes }, &[x]),
+    }
+}
+
+/// [`Op::Reshape`], unless it would change nothing.
+pub(crate) fn reshape(b: &mut Builder, x: Value, shape: Vec<Dim>) -> Result<Value, Diagnostic> {
+    if b.ty(x).shape == shape { Ok(x) } else { b.push(Op::Reshape(shape), &[x]) }
+}
+
+/// [`Op::Convert`], unless it would change nothing.
+pub(crate) fn convert(b: &mut Builder, x: Value, dtype: DType) -> Result<Value, Diagnostic> {
+    if b.ty(x).dtype == dtype { Ok(x) } else { b.push(Op::Convert(dtype), &[x]) }
+}
