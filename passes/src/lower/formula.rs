@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use tfc_ir::kernel::{Algebra, Form, Node, Operand, Term};
 use tfc_ir::{
-    BinaryOp, CompareOp, Dim, Function, Indexing, InstData, Op, Target, Value, accumulator,
+    BinaryOp, CompareOp, Dim, Function, Indexing, InstData, Op, Semiring, Target, Value,
+    accumulator,
 };
 use tfc_runtime::DType;
 
@@ -105,11 +106,27 @@ impl Formula<'_> {
             (Op::Select, &[condition, a, b]) => Term::Select([condition, a, b]),
             (Op::Convert(_), &[x]) => Term::Convert(x),
             (Op::Bitcast(_), &[x]) => Term::Bitcast(x),
-            (Op::Einsum { semiring, .. }, &[a, b]) => Term::Binary(semiring.product(), [a, b]),
+            (&Op::Einsum { semiring, .. }, _) => {
+                return self.single_term(semiring, dtype, operands);
+            }
             // The rest only change the index, which the operand's map has taken care of.
             _ => return operands[0],
         };
         self.task.push(dtype, term)
+    }
+
+    /// The sum of one term, the product of `factors`.
+    fn single_term(&mut self, semiring: Semiring, dtype: DType, factors: &[Node]) -> Node {
+        let term = match *factors {
+            [a, b] => self.task.push(dtype, Term::Binary(semiring.product(), [a, b])),
+            _ => factors[0],
+        };
+        if semiring != Semiring::MaxTimes {
+            return term;
+        }
+        // This is the one zero that a sum does not lose: it is above a negative term.
+        let zero = self.task.push(dtype, Term::Constant(semiring.zero(dtype).to_bits(dtype)));
+        self.task.push(dtype, Term::Binary(semiring.sum().op(), [zero, term]))
     }
 
     /// The results of the scalar region of `inst` for these arguments.

@@ -7,7 +7,7 @@
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use itertools::Itertools;
-use tfc_ir::{Diagnostic, Dim, Function, Inst, InstData, Op, Value};
+use tfc_ir::{Diagnostic, Dim, Function, Inst, InstData, Op, Semiring, Value};
 use tfc_runtime::ErrorKind;
 
 use super::anchor;
@@ -192,7 +192,9 @@ pub(super) fn classify(function: &Function, inst: &InstData) -> Result<Class, Di
             return Err(Diagnostic::new(ErrorKind::Internal, message).at(inst.span));
         }
         Op::Einsum { spec, .. } if spec.labels().len() > spec.output().len() => Class::Reduction,
-        Op::Einsum { .. } if inst.args.len() == 1 => Class::Free,
+        Op::Einsum { semiring, .. } if inst.args.len() == 1 && *semiring != Semiring::MaxTimes => {
+            Class::Free
+        }
         Op::Einsum { .. } => Class::Pointwise,
         Op::Concat { .. } | Op::Pad(_) | Op::Scatter { .. } => Class::Anchor,
         Op::Fold { .. } | Op::Cumulative { .. } => Class::Anchor,
