@@ -73,10 +73,23 @@ impl Diagnostic {
         };
         let number = span.line.to_string();
         let gutter = " ".repeat(number.len());
-        let before = text.chars().take((span.column as usize).saturating_sub(1));
+        let (text, column) = excerpt(text, (span.column as usize).saturating_sub(1));
+        let before = text.chars().take(column);
         let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
         Error::new(self.kind, format!("{self}\n {number} | {text}\n {gutter} | {indent}^"))
     }
+}
+
+/// The part of `line` around the character at `column`, counted from 0, and its place in that part.
+/// A line that holds a constant may be megabytes long.
+fn excerpt(line: &str, column: usize) -> (String, usize) {
+    const REACH: usize = 100;
+    let skipped = column.saturating_sub(REACH);
+    let mut rest = line.chars().skip(skipped);
+    let kept: String = rest.by_ref().take(2 * REACH).collect();
+    let ellipsis = |is_cut: bool| if is_cut { "…" } else { "" };
+    let text = format!("{}{kept}{}", ellipsis(skipped > 0), ellipsis(rest.next().is_some()));
+    (text, column - skipped + usize::from(skipped > 0))
 }
 
 /// `source` with `\n` for each line end, of which `\r\n` and a lone `\r` are the other kinds.
@@ -105,5 +118,21 @@ impl From<Diagnostic> for Error {
 impl From<Error> for Diagnostic {
     fn from(error: Error) -> Self {
         Self::new(error.kind(), error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_is_quoted_around_the_fault() {
+        let source = format!("{}?{}", "é".repeat(5000), "b".repeat(5000));
+        let error = Diagnostic::shape("why").at(Some(Span::new("f", 1, 5001))).quoting(&source);
+        let quoted = format!("…{}?{}…", "é".repeat(100), "b".repeat(99));
+        assert_eq!(
+            error.to_string(),
+            format!("f:1:5001: why\n 1 | {quoted}\n   | {}^", " ".repeat(101))
+        );
     }
 }
