@@ -4,7 +4,7 @@
 //! names for them.
 
 use cranelift_entity::SecondaryMap;
-use tfc_ir::{Builder, Diagnostic, Dim, EinsumSpec, Label, Op, Order, Value};
+use tfc_ir::{Builder, Diagnostic, Dim, EinsumSpec, Label, Op, Order, Semiring, Value};
 
 use crate::views;
 
@@ -41,17 +41,24 @@ impl Factor {
     }
 }
 
-/// Adds the einsum of `factors` that gives `output`, with the names that labels have in `names`.
+/// The einsum that was taken apart, whose label names and semiring its parts keep.
+#[derive(Clone, Copy)]
+pub(crate) struct Whole<'a> {
+    pub spec: &'a EinsumSpec,
+    pub semiring: Semiring,
+}
+
+/// Adds the einsum of `factors` that gives `output`, as a part of `whole`.
 pub(crate) fn contract(
     out: &mut Builder,
-    names: &EinsumSpec,
+    whole: Whole,
     factors: &[Factor],
     output: &[Label],
     order: Order,
 ) -> Result<Value, Diagnostic> {
-    let name = |&label: &Label| names.name(label);
+    let name = |&label: &Label| whole.spec.name(label);
     let inputs = factors.iter().map(|factor| factor.labels.iter().map(name));
     let spec = EinsumSpec::new(inputs, output.iter().map(name))?;
     let args: Vec<Value> = factors.iter().map(|factor| factor.value).collect();
-    out.push(Op::Einsum { spec, order }, &args)
+    out.push(Op::Einsum { spec, order, semiring: whole.semiring }, &args)
 }

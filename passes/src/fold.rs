@@ -1,13 +1,15 @@
 //! Constant folding. The interpreter does the arithmetic, so a folded value is the defined one.
 //!
 //! Folding must not cost more than it saves: work and results are bounded, and an iota or a
-//! broadcast, which take no memory, never grow into a large literal.
+//! broadcast, which take no memory, never grow into a large literal. Nothing bounds the work of a
+//! region, so none is run; nor is a check, which must fail in a call and not in the compiler.
 
 use tfc_ir::{Builder, Diagnostic, Function, InstData, Literal, Op, TensorType, Value, interp};
 use tfc_runtime::Tensor;
 
-use crate::rewrite::{emit, failed, rewrite};
-use crate::{factor, views};
+use crate::factor;
+use crate::rewrite::{keep, rewrite};
+use crate::views::{self, literal, uniform_element};
 
 /// The most elements in an operand or a result of a folded instruction.
 const MAX_ELEMENTS: usize = 1 << 12;
@@ -22,12 +24,14 @@ const MAX_MULTIPLY_ADDS: f64 = 65536.0;
 pub(crate) fn fold(function: &Function) -> Result<Function, Diagnostic> {
     rewrite(function, |out, inst, args| {
         let types: Vec<&TensorType> = inst.results.iter().map(|&old| function.ty(old)).collect();
-        if let Some(scalar) = fold_uniform(out, inst, args)? {
+        if let Op::Constant(Literal(tensor)) = &inst.op {
+            Ok(vec![views::constant(out, tensor.clone())?])
+        } else if let Some(scalar) = fold_uniform(out, inst, args)? {
             Ok(vec![views::splat(out, scalar, &types[0].shape)?])
         } else if let Some(tensors) = fold_small(out, &inst.op, args, &types)? {
-            tensors.into_iter().map(|tensor| out.push(Op::Constant(Literal(tensor)), &[])).collect()
+            tensors.into_iter().map(|tensor| views::constant(out, tensor)).collect()
         } else {
-            emit(out, inst.op.clone(), args)
+            keep(out, inst, args)
         }
     })
 }
@@ -42,21 +46,16 @@ fn fold_uniform(
     let Some(mut scalars) = scalars.collect::<Option<Vec<Tensor>>>() else { return Ok(None) };
     match inst.op {
         // f(broadcast(a), broadcast(b)) = broadcast(f(a, b))
-        Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Convert(_) => {
-            Ok(interp::eval(&inst.op, &scalars).map_err(failed)?.pop())
-        }
+        Op::Unary(_)
+        | Op::Binary(_)
+        | Op::Compare(_)
+        | Op::Select
+        | Op::Convert(_)
+        | Op::Bitcast(_) => Ok(interp::eval(&inst.op, &scalars)?.pop()),
         // view(broadcast(a)) = broadcast(a)
-        Op::Reshape(_) | Op::Transpose(_) => Ok(scalars.pop()),
+        Op::Reshape(_) | Op::Transpose(_) | Op::Slice(_) => Ok(scalars.pop()),
         _ => Ok(None),
     }
-}
-
-/// The scalar of which `value` is a broadcast, or that it is.
-fn uniform_element(out: &Builder, mut value: Value) -> Option<&Tensor> {
-    while let Some((Op::Broadcast { .. }, source)) = views::unary_producer(out, value) {
-        value = source;
-    }
-    literal(out, value).filter(|tensor| tensor.rank() == 0)
 }
 
 /// The results of `op`, which have `types`, if they are constant and worth storing.
@@ -68,7 +67,9 @@ fn fold_small(
 ) -> Result<Option<Vec<Tensor>>, Diagnostic> {
     let holds_data = args.iter().any(|&arg| literal(out, arg).is_some_and(|data| data.len() > 1));
     let limit = if holds_data { MAX_ELEMENTS } else { MAX_EXPANDED_ELEMENTS };
-    let worthwhile = !matches!(op, Op::Constant(_) | Op::Iota { .. } | Op::Broadcast { .. })
+    let worthwhile = !matches!(op, Op::Iota { .. } | Op::Broadcast { .. })
+        && !op.has_effect()
+        && op.regions().next().is_none()
         && op.dims().iter().all(|dim| dim.as_constant().is_some())
         && args.iter().all(|&arg| is_small_constant(out, arg))
         && types.iter().all(|ty| fits(ty, limit))
@@ -96,7 +97,7 @@ fn evaluate(out: &Builder, op: &Op, args: &[Value]) -> Result<Vec<Tensor>, Diagn
     for inst in args.iter().filter_map(|&arg| out.function().producer(arg)) {
         operands.extend(evaluate(out, &inst.op, &inst.args)?);
     }
-    interp::eval(op, &operands).map_err(failed)
+    Ok(interp::eval(op, &operands)?)
 }
 
 /// A bound on the work of `op` beyond reading its operands and writing its results.
@@ -105,13 +106,6 @@ fn multiply_adds(out: &Builder, op: &Op, args: &[Value]) -> f64 {
     let extents = factor::extents(out, spec, args);
     let points: f64 = spec.labels().map(|label| extents[label].estimate().max(1.0)).product();
     points * args.len() as f64
-}
-
-fn literal(out: &Builder, value: Value) -> Option<&Tensor> {
-    match &out.function().producer(value)?.op {
-        Op::Constant(Literal(tensor)) => Some(tensor),
-        _ => None,
-    }
 }
 
 /// Whether `ty` is static and has at most `limit` elements.

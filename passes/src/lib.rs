@@ -3,9 +3,11 @@
 //! A [`Pass`] makes a new function from an old one, and [`optimise`] runs the [`PIPELINE`] of them.
 //! [`plan`] chooses contraction orders, and knows nothing of functions. This crate does no I/O.
 
+mod control;
 mod cse;
 mod dce;
 mod factor;
+mod flow;
 mod fold;
 mod lower;
 mod order;

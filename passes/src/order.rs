@@ -2,36 +2,36 @@
 //!
 //! Afterwards every einsum has one or two operands and no axis that stretches. In a step of two,
 //! each summed label is in both operands. The axis order of an intermediate is arbitrary.
+//! Only the laws of a commutative semiring are used, so every semiring is ordered alike.
 
 use cranelift_entity::PrimaryMap;
 use itertools::Itertools;
-use tfc_ir::{
-    Builder, Diagnostic, EinsumSpec, Function, Label, Op, Order, Target, Value, accumulator,
-};
+use tfc_ir::{Builder, Diagnostic, Function, Label, Op, Order, Target, Value, accumulator};
 use tfc_runtime::ErrorKind;
 
-use crate::factor::{Factor, contract, extents, factors};
+use crate::factor::{Factor, Whole, contract, extents, factors};
 use crate::plan::{Legs, Network, Node, Tree, plan};
-use crate::rewrite::{emit, rewrite};
+use crate::rewrite::{keep, rewrite};
 
 /// Orders every einsum by its own policy, for the least predicted time on `target`.
 pub(crate) fn order(function: &Function, target: &Target) -> Result<Function, Diagnostic> {
     rewrite(function, |out, inst, args| match &inst.op {
-        Op::Einsum { spec, order } => {
-            let result = split(out, spec, order, args, target);
+        Op::Einsum { spec, order, semiring } => {
+            let result = split(out, Whole { spec, semiring: *semiring }, order, args, target);
             Ok(vec![result.map_err(|diagnostic| diagnostic.at(inst.span))?])
         }
-        op => emit(out, op.clone(), args),
+        _ => keep(out, inst, args),
     })
 }
 
 fn split(
     out: &mut Builder,
-    spec: &EinsumSpec,
+    whole: Whole,
     order: &Order,
     args: &[Value],
     target: &Target,
 ) -> Result<Value, Diagnostic> {
+    let spec = whole.spec;
     let (dtype, extents) = (out.ty(args[0]).dtype, extents(out, spec, args));
     let unstretch = |factor: Factor| factor.unstretched(out, &extents);
     let mut factors: Vec<Factor> = factors(spec, args).into_iter().map(unstretch).try_collect()?;
@@ -41,13 +41,13 @@ fn split(
     let wide = accumulator(dtype);
     let tree = plan(&network, order, &|work| work.cycles(wide, target))?;
     if wide == dtype || is_one_step(&factors, &tree) {
-        return emit_tree(out, spec, factors, &tree);
+        return emit_tree(out, whole, factors, &tree);
     }
     // An einsum does all its arithmetic in the accumulator: an f16 intermediate could overflow.
     for factor in &mut factors {
         factor.value = out.push(Op::Convert(wide), &[factor.value])?;
     }
-    let result = emit_tree(out, spec, factors, &tree)?;
+    let result = emit_tree(out, whole, factors, &tree)?;
     out.push(Op::Convert(dtype), &[result])
 }
 
@@ -69,7 +69,7 @@ fn has_lone_label(factor: &Factor, legs: &Legs) -> bool {
 /// Adds the steps of `tree`, whose leaves are `factors`, and returns the result of the last.
 fn emit_tree(
     out: &mut Builder,
-    spec: &EinsumSpec,
+    whole: Whole,
     factors: Vec<Factor>,
     tree: &Tree,
 ) -> Result<Value, Diagnostic> {
@@ -78,26 +78,26 @@ fn emit_tree(
     let mut last_step = nodes.values().take(1).cloned().collect_vec();
     for (node, operands) in tree.steps() {
         let operands =
-            operands.map(|node| sum_lone_labels(out, spec, &nodes[node], tree.legs(node)));
+            operands.map(|node| sum_lone_labels(out, whole, &nodes[node], tree.legs(node)));
         let operands: Vec<Factor> = operands.into_iter().try_collect()?;
         if node == tree.root() {
             last_step = operands;
         } else {
-            nodes.push(intermediate(out, spec, &operands, tree.legs(node))?);
+            nodes.push(intermediate(out, whole, &operands, tree.legs(node))?);
         }
     }
-    contract(out, spec, &last_step, spec.output(), Order::Auto)
+    contract(out, whole, &last_step, whole.spec.output(), Order::Auto)
 }
 
 /// `factor` summed over its [lone labels](has_lone_label).
 fn sum_lone_labels(
     out: &mut Builder,
-    spec: &EinsumSpec,
+    whole: Whole,
     factor: &Factor,
     legs: &Legs,
 ) -> Result<Factor, Diagnostic> {
     match has_lone_label(factor, legs) {
-        true => intermediate(out, spec, std::slice::from_ref(factor), legs),
+        true => intermediate(out, whole, std::slice::from_ref(factor), legs),
         false => Ok(factor.clone()),
     }
 }
@@ -108,13 +108,13 @@ fn sum_lone_labels(
 /// numbers, so that equal steps of different einsums are equal instructions.
 fn intermediate(
     out: &mut Builder,
-    spec: &EinsumSpec,
+    whole: Whole,
     operands: &[Factor],
     legs: &Legs,
 ) -> Result<Factor, Diagnostic> {
     let labels = operands.iter().flat_map(|operand| operand.labels.iter().copied());
     let labels: Vec<Label> = labels.filter(|&label| legs.contains(label)).unique().collect();
-    match contract(out, spec, operands, &labels, Order::Auto) {
+    match contract(out, whole, operands, &labels, Order::Auto) {
         Ok(value) => Ok(Factor { value, labels }),
         Err(diagnostic) if diagnostic.kind == ErrorKind::OutOfMemory => {
             let message = format!(

@@ -3,9 +3,11 @@
 use tfc_ir::{Diagnostic, Function, Target, verify};
 use tfc_runtime::ErrorKind;
 
-use crate::{cse, dce, fold, order, simplify};
+use crate::rewrite::everywhere;
+use crate::{control, cse, dce, fold, order, simplify};
 
-/// A rewrite of a whole function that keeps its signature, its guards and its meaning.
+/// A rewrite of a whole function that keeps its signature, its guards and its meaning, and the
+/// order of its effects. It reaches into every region.
 ///
 /// Every pass accepts any valid function, so each can run alone and in any order.
 #[derive(Clone, Copy, Debug)]
@@ -34,41 +36,49 @@ impl Pass {
 const SIMPLIFY: Pass = Pass {
     name: "simplify",
     summary: "Removes and merges views, and puts sums and einsums in a normal form",
-    run: |function, _| simplify::simplify(function),
+    run: |function, _| everywhere(function, &simplify::simplify),
 };
 
 const FOLD: Pass = Pass {
     name: "fold",
     summary: "Computes small constant expressions at compile time",
-    run: |function, _| fold::fold(function),
+    run: |function, _| everywhere(function, &fold::fold),
+};
+
+const CONTROL: Pass = Pass {
+    name: "control",
+    summary: "Inlines known branches, drops checks that hold, and moves constants into regions",
+    run: |function, _| everywhere(function, &control::control),
 };
 
 const CSE: Pass = Pass {
     name: "cse",
     summary: "Computes equal instructions once",
-    run: |function, _| cse::cse(function),
+    run: |function, _| everywhere(function, &cse::cse),
 };
 
 const DCE: Pass = Pass {
     name: "dce",
-    summary: "Removes instructions that no result needs, keeping their guards",
+    summary: "Removes what no result or check needs, keeping its guards",
     run: |function, _| dce::dce(function),
 };
 
 const ORDER: Pass = Pass {
     name: "order",
     summary: "Splits each einsum into steps of one or two operands, in the order its policy asks for",
-    run: order::order,
+    run: |function, target| everywhere(function, &|part| order::order(part, target)),
 };
 
 /// Every pass, once.
-pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CSE, DCE, ORDER];
+pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CONTROL, CSE, DCE, ORDER];
 
 /// The default sequence.
 ///
-/// Dead code goes before `simplify`, which counts uses, and before `order`, which may refuse an
-/// einsum. The steps that `order` makes may be constant, or common to several einsums.
-pub const PIPELINE: &[&Pass] = &[&CSE, &DCE, &SIMPLIFY, &FOLD, &DCE, &ORDER, &FOLD, &CSE, &DCE];
+/// `control` and `simplify` look for constants, which `fold` finds. Dead code goes before `simplify`,
+/// which counts uses, and before `order`, which may refuse an einsum. The steps that `order` makes
+/// may be constant, or common to several einsums.
+pub const PIPELINE: &[&Pass] =
+    &[&CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &ORDER, &FOLD, &CSE, &DCE];
 
 /// Applies each pass of the [`PIPELINE`].
 pub fn optimise(function: &Function, target: &Target) -> Result<Function, Diagnostic> {

@@ -1,4 +1,5 @@
-//! Rebuilds a function one instruction at a time. Every pass is a rule handed to [`rewrite`].
+//! Rebuilds a function one instruction at a time. Every pass is a rule handed to [`rewrite`], and
+//! [`everywhere`] takes a pass into regions.
 //!
 //! Parameters, guards, names and spans carry over, and **every value keeps its exact type**. A rule
 //! may give a value whose extents are other expressions that the guards make equal, `l` for `k`;
@@ -10,88 +11,143 @@ use std::convert::identity;
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use tfc_ir::{
-    Builder, Diagnostic, Dim, Function, Guard, InstData, Op, Relation, TensorType, Value,
+    Builder, Diagnostic, Dim, Function, Guard, InstData, Op, Param, Region, Relation, TensorType,
+    Value,
 };
 
+/// Gets an old instruction and its operands in the new function, and gives a value for each result.
+pub(crate) trait Rule:
+    FnMut(&mut Builder, &InstData, &[Value]) -> Result<Vec<Value>, Diagnostic>
+{
+}
+
+impl<F: FnMut(&mut Builder, &InstData, &[Value]) -> Result<Vec<Value>, Diagnostic>> Rule for F {}
+
 /// A new function in which `rule` has replaced each instruction of `source`.
-///
-/// The rule gets the old instruction and its operands in the new function. It returns a new value
-/// for each result, or none at all to drop an instruction that nothing will read.
-pub(crate) fn rewrite(
-    source: &Function,
-    rule: impl FnMut(&mut Builder, &InstData, &[Value]) -> Result<Vec<Value>, Diagnostic>,
-) -> Result<Function, Diagnostic> {
-    rewrite_resized(source, identity, rule)
+pub(crate) fn rewrite(source: &Function, rule: impl Rule) -> Result<Function, Diagnostic> {
+    Rewriter::new(source).keep_params(source.params())?.rewrite(rule)
 }
 
-/// As [`rewrite`], with `resize` applied to the sizes in all types and guards.
-pub(crate) fn rewrite_resized(
-    source: &Function,
-    resize: impl Fn(Dim) -> Dim,
-    mut rule: impl FnMut(&mut Builder, &InstData, &[Value]) -> Result<Vec<Value>, Diagnostic>,
+/// Applies `pass` to `function`, and then to each region of the result, from the outside in.
+pub(crate) fn everywhere(
+    function: &Function,
+    pass: &impl Fn(&Function) -> Result<Function, Diagnostic>,
 ) -> Result<Function, Diagnostic> {
-    let new_type = |old: Value| {
-        let TensorType { dtype, shape } = source.ty(old);
-        TensorType::new(*dtype, shape.iter().copied().map(&resize))
-    };
-    let mut out = Builder::new(source.name());
-    let mut replacements = Replacements::default();
+    let function = pass(function)?;
+    if function.insts().all(|(_, inst)| inst.op.regions().next().is_none()) {
+        return Ok(function);
+    }
+    rewrite(&function, |out, inst, args| {
+        let op = inst.op.clone().map_regions(|region| everywhere(region, pass).map(Region::new))?;
+        emit(out, op, args)
+    })
+}
 
-    for param in source.params() {
-        let name = source.value_name(param.value).expect("a parameter has a name");
-        let new = out.strided_param(name, new_type(param.value), param.strides.clone())?;
-        replacements.set(param.value, new);
+/// The steps of [`rewrite`], for the callers that change a signature as well.
+pub(crate) struct Rewriter<'a> {
+    source: &'a Function,
+    resize: &'a dyn Fn(Dim) -> Dim,
+    out: Builder,
+    /// The value of the new function that stands for each value of the old.
+    replacements: SecondaryMap<Value, PackedOption<Value>>,
+}
+
+impl<'a> Rewriter<'a> {
+    /// Starts a function like `source`, which has no parameters yet.
+    pub fn new(source: &'a Function) -> Self {
+        Self::resizing(source, &identity)
     }
-    for guard in source.guards() {
-        let Relation { lhs, comparison, rhs } = guard.relation;
-        let relation = Relation { lhs: resize(lhs), comparison, rhs: resize(rhs) };
-        out.guard(Guard { relation, ..guard.clone() })?;
+
+    /// As [`new`](Self::new), with `resize` to be applied to the sizes in all types and guards.
+    pub fn resizing(source: &'a Function, resize: &'a dyn Fn(Dim) -> Dim) -> Self {
+        Self { source, resize, out: Builder::like(source), replacements: SecondaryMap::new() }
     }
-    for (_, inst) in source.insts() {
-        out.set_span(inst.span);
-        let results = rule(&mut out, inst, &replacements.of(&inst.args))?;
-        for (&old, new) in inst.results.iter().zip(results) {
-            let new = conform(&mut out, new, new_type(old))?;
-            if let Some(name) = source.value_name(old) {
-                out.suggest_name(new, name);
-            }
-            replacements.set(old, new);
+
+    /// Adds these parameters of the source.
+    pub fn keep_params(
+        mut self,
+        params: impl IntoIterator<Item = &'a Param>,
+    ) -> Result<Self, Diagnostic> {
+        for &Param { value, ref strides } in params {
+            let name = self.source.value_name(value).expect("a parameter has a name");
+            let new = self.out.strided_param(name, self.new_type(value), strides.clone())?;
+            self.replacements[value] = new.into();
         }
+        Ok(self)
     }
-    out.finish(replacements.of(source.results()))
+
+    /// Lets what `make` adds stand for a parameter of the source.
+    pub fn replace_param(
+        &mut self,
+        param: &Param,
+        make: impl FnOnce(&mut Builder) -> Result<Value, Diagnostic>,
+    ) -> Result<(), Diagnostic> {
+        let new = make(&mut self.out)?;
+        self.replace(param.value, new)
+    }
+
+    /// Ends the function with what `rule` makes of each instruction of the source.
+    pub fn rewrite(self, rule: impl Rule) -> Result<Function, Diagnostic> {
+        let source = self.source;
+        self.rewrite_part(source.insts().map(|(_, inst)| inst), source.results(), rule)
+    }
+
+    /// As [`rewrite`](Self::rewrite), for other instructions and results over the source's values.
+    pub fn rewrite_part<'i>(
+        mut self,
+        insts: impl IntoIterator<Item = &'i InstData>,
+        results: &[Value],
+        mut rule: impl Rule,
+    ) -> Result<Function, Diagnostic> {
+        for guard in self.source.guards() {
+            let Relation { lhs, comparison, rhs } = guard.relation;
+            let [lhs, rhs] = [lhs, rhs].map(self.resize);
+            let relation = Relation { lhs, comparison, rhs };
+            self.out.guard(Guard { relation, ..guard.clone() })?;
+        }
+        for inst in insts {
+            self.out.set_span(inst.span);
+            let args = self.new_values(&inst.args);
+            for (&old, new) in inst.results.iter().zip(rule(&mut self.out, inst, &args)?) {
+                self.replace(old, new)?;
+            }
+        }
+        let results = self.new_values(results);
+        self.out.finish(results)
+    }
+
+    /// Lets `new` stand for `old`, whose type it has at run time whenever the guards hold.
+    fn replace(&mut self, old: Value, new: Value) -> Result<(), Diagnostic> {
+        let new = self.out.conform(new, self.new_type(old))?;
+        if let Some(name) = self.source.value_name(old) {
+            self.out.suggest_name(new, name);
+        }
+        self.replacements[old] = new.into();
+        Ok(())
+    }
+
+    fn new_type(&self, old: Value) -> TensorType {
+        let TensorType { dtype, shape } = self.source.ty(old);
+        TensorType::new(*dtype, shape.iter().copied().map(self.resize))
+    }
+
+    fn new_values(&self, old: &[Value]) -> Vec<Value> {
+        let new = |&old: &Value| self.replacements[old].expect("nothing reads a dropped value");
+        old.iter().map(new).collect()
+    }
 }
 
-/// Adds an instruction as it is: what a rule does when it has nothing better.
+/// Adds an instruction.
 pub(crate) fn emit(out: &mut Builder, op: Op, args: &[Value]) -> Result<Vec<Value>, Diagnostic> {
     let inst = out.append(op, args)?;
     Ok(out.function()[inst].results.to_vec())
 }
 
-/// What a rule reports when it cannot make or compute a tensor.
-pub(crate) fn failed(error: tfc_runtime::Error) -> Diagnostic {
-    Diagnostic::new(error.kind(), error.to_string())
-}
-
-/// `value` under the type `ty`, which it has at run time whenever the guards hold.
-fn conform(out: &mut Builder, value: Value, ty: TensorType) -> Result<Value, Diagnostic> {
-    if *out.ty(value) == ty {
-        return Ok(value);
-    }
-    let axes = (0..ty.rank()).collect();
-    out.push(Op::Broadcast { shape: ty.shape, axes }, &[value])
-}
-
-/// The value of the new function that stands for each value of the old.
-#[derive(Default)]
-struct Replacements(SecondaryMap<Value, PackedOption<Value>>);
-
-impl Replacements {
-    fn set(&mut self, old: Value, new: Value) {
-        self.0[old] = new.into();
-    }
-
-    /// Leaves out dropped values, which only instructions that are dropped in turn can read.
-    fn of(&self, old: &[Value]) -> Vec<Value> {
-        old.iter().filter_map(|&old| self.0[old].expand()).collect()
-    }
+/// The [`Rule`] that changes nothing: what any other does when it has nothing better.
+pub(crate) fn keep(
+    out: &mut Builder,
+    inst: &InstData,
+    args: &[Value],
+) -> Result<Vec<Value>, Diagnostic> {
+    emit(out, inst.op.clone(), args)
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use tfc_ir::{Diagnostic, Dim, Function, Op, Order, Symbol};
+use tfc_ir::{Diagnostic, Dim, Function, Op, Order, Region, Symbol};
 
-use crate::rewrite::{emit, rewrite, rewrite_resized};
+use crate::rewrite::{Rewriter, emit, everywhere, rewrite};
 
 /// The function for inputs in which each named size has the given value.
 ///
@@ -30,20 +30,29 @@ pub fn fix_dims(function: &Function, sizes: &[(Symbol, usize)]) -> Result<Functi
             return Err(Diagnostic::shape(message));
         }
     }
-    let resize = |dim: Dim| dim.substitute(|symbol| fixed.get(&symbol).map(|&size| size.into()));
-    rewrite_resized(function, resize, |out, inst, args| {
-        emit(out, inst.op.clone().map_dims(resize), args)
+    resized(function, &|dim| dim.substitute(|symbol| fixed.get(&symbol).map(|&size| size.into())))
+}
+
+/// `function` with `resize` applied to every size in it. A region's sizes are those of the function
+/// around it, so both change in one step.
+fn resized(function: &Function, resize: &dyn Fn(Dim) -> Dim) -> Result<Function, Diagnostic> {
+    let rewriter = Rewriter::resizing(function, resize).keep_params(function.params())?;
+    rewriter.rewrite(|out, inst, args| {
+        let op = inst.op.clone().map_regions(|region| resized(region, resize).map(Region::new))?;
+        emit(out, op.map_dims(resize), args)
     })
 }
 
 /// The function with `order` as the policy of every einsum. A path must fit them all.
 pub fn with_order(function: &Function, order: &Order) -> Result<Function, Diagnostic> {
-    rewrite(function, |out, inst, args| {
-        let mut op = inst.op.clone();
-        if let Op::Einsum { order: policy, .. } = &mut op {
-            policy.clone_from(order);
-        }
-        emit(out, op, args)
+    everywhere(function, &|part| {
+        rewrite(part, |out, inst, args| {
+            let mut op = inst.op.clone();
+            if let Op::Einsum { order: policy, .. } = &mut op {
+                policy.clone_from(order);
+            }
+            emit(out, op, args)
+        })
     })
 }
 

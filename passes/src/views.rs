@@ -3,7 +3,7 @@
 //! Each constructor returns a value of exactly the type that the plain op would have. It merges the
 //! new view with the one under it, so a chain of views that were all made here stays short.
 
-use tfc_ir::{Builder, Diagnostic, Dim, Literal, Op, Permutation, Value};
+use tfc_ir::{Builder, Diagnostic, Dim, Literal, Op, Permutation, TensorType, Value};
 use tfc_runtime::Tensor;
 
 /// The op that defines `value` and its operand, if it has exactly one.
@@ -13,6 +13,22 @@ pub(crate) fn unary_producer(out: &Builder, value: Value) -> Option<(&Op, Value)
         [operand] => Some((&inst.op, operand)),
         _ => None,
     }
+}
+
+/// The elements of `value`, if it is a constant.
+pub(crate) fn literal(out: &Builder, value: Value) -> Option<&Tensor> {
+    match &out.function().producer(value)?.op {
+        Op::Constant(Literal(tensor)) => Some(tensor),
+        _ => None,
+    }
+}
+
+/// The scalar of which `value` is a broadcast, or that it is.
+pub(crate) fn uniform_element(out: &Builder, mut value: Value) -> Option<&Tensor> {
+    while let Some((Op::Broadcast { .. }, source)) = unary_producer(out, value) {
+        value = source;
+    }
+    literal(out, value).filter(|tensor| tensor.rank() == 0)
 }
 
 /// `value` under `shape`.
@@ -73,6 +89,16 @@ pub(crate) fn broadcast(
         }
     }
     out.push(Op::Broadcast { shape: shape.to_vec(), axes: axes.to_vec() }, &[value])
+}
+
+/// `tensor` as a constant. An axis along which it repeats, with a stride of 0, becomes a broadcast.
+pub(crate) fn constant(out: &mut Builder, tensor: Tensor) -> Result<Value, Diagnostic> {
+    let shape = TensorType::of(&tensor).shape;
+    let repeats = |&axis: &usize| tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1;
+    let (repeated, stored): (Vec<usize>, Vec<usize>) = (0..tensor.rank()).partition(repeats);
+    let distinct = repeated.iter().rev().try_fold(tensor, |tensor, &axis| tensor.index(axis, 0))?;
+    let distinct = out.push(Op::Constant(Literal(distinct)), &[])?;
+    broadcast(out, distinct, &shape, &stored)
 }
 
 /// A tensor of this shape in which every element is `scalar`, which has rank 0.

@@ -4,7 +4,7 @@
 
 use fastrand::Rng;
 use itertools::Itertools;
-use tfc_ir::{Builder, Dim, EinsumSpec, Function, Op, Order, Target, TensorType, interp};
+use tfc_ir::{Builder, Dim, EinsumSpec, Function, Op, Order, Semiring, Target, TensorType, interp};
 use tfc_passes::{PASSES, optimise, with_order};
 use tfc_runtime::{DType, Tensor};
 
@@ -32,7 +32,9 @@ fn random_einsum(random: &mut Rng, operands: usize) -> (Function, Vec<Tensor>) {
     let labels = terms.concat();
     let output = (0..random.usize(..4)).filter_map(|_| random.choice(&labels).copied());
     let spec = EinsumSpec::new(terms, output).unwrap();
-    let result = builder.push(Op::Einsum { spec, order: Order::Auto }, &args).unwrap();
+    let result = builder
+        .push(Op::Einsum { spec, order: Order::Auto, semiring: Semiring::Arithmetic }, &args)
+        .unwrap();
     (builder.finish(vec![result]).unwrap(), inputs)
 }
 
@@ -122,7 +124,12 @@ fn a_chain_of_thousands_of_matrices_is_ordered() {
     let mut builder = Builder::new("chain");
     let shear = builder.param("shear", TensorType::new(DType::I32, [2, 2])).unwrap();
     let spec = EinsumSpec::new((0..LENGTH).map(|i| [i, i + 1]), [0, LENGTH]).unwrap();
-    let power = builder.push(Op::Einsum { spec, order: Order::Auto }, &[shear; LENGTH]).unwrap();
+    let power = builder
+        .push(
+            Op::Einsum { spec, order: Order::Auto, semiring: Semiring::Arithmetic },
+            &[shear; LENGTH],
+        )
+        .unwrap();
     let optimised = optimise(&builder.finish(vec![power]).unwrap(), &Target::GENERIC).unwrap();
 
     let shear = |by: i32| [Tensor::from_vec(vec![1, by, 0, 1], [2, 2]).unwrap()];

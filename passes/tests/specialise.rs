@@ -68,3 +68,28 @@ fn strides_and_spans_survive_the_pipeline() {
     let lines: Vec<u32> = optimised.insts().map(|(_, inst)| inst.span.unwrap().line).collect();
     assert_eq!(lines, [2, 2, 3]);
 }
+
+#[test]
+fn sizes_and_policies_reach_into_regions() {
+    let source = r#"func @f(%x: i64[n], %zero: i64[]) {
+      %y = scan %zero, %x length n carries 1 sequences 0 body (%total: i64[], %all: i64[n]) {
+        guard n != 5
+        %dot = einsum "i,i->" %all, %all
+        %sum = fold %all, %dot axes [0] combine (%a: i64[], %b: i64[]) {
+          %n = size n
+          %next = add %a, %n
+          return %next
+        }
+        return %sum
+      }
+      return %y
+    }"#;
+    let fixed = fix_dims(&parse(source), &[(Symbol::new("n"), 3)]).unwrap();
+    let greedy = with_order(&fixed, &Order::Greedy).unwrap();
+    verify(&greedy).unwrap();
+    let text = greedy.to_string();
+    for part in ["length 3", "%all: i64[3]", "size 3", "order greedy"] {
+        assert!(text.contains(part), "no `{part}` in {text}");
+    }
+    assert!(!text.contains("guard"), "{text}");
+}

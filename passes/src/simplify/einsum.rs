@@ -3,12 +3,12 @@
 
 use itertools::Itertools;
 use tfc_ir::{
-    Builder, CompareOp, Diagnostic, Dim, EinsumSpec, InstData, Label, Op, Order, Permutation, Value,
+    Builder, CompareOp, Diagnostic, Dim, EinsumSpec, InstData, Label, Op, Order, Permutation,
+    Semiring, Value,
 };
-use tfc_runtime::Tensor;
+use tfc_runtime::{DType, Tensor};
 
-use crate::factor::{Factor, contract, extents, factors};
-use crate::rewrite::failed;
+use crate::factor::{Factor, Whole, contract, extents, factors};
 use crate::views::{self, unary_producer};
 
 /// reduce sum [1] x = einsum "abc->ac" x
@@ -20,7 +20,7 @@ pub(super) fn sum(out: &mut Builder, value: Value, axes: &[usize]) -> Result<Val
     };
     let kept = (0..rank).filter(|axis| !axes.contains(axis));
     let spec = EinsumSpec::new([(0..rank).map(name)], kept.map(name))?;
-    einsum(out, &spec, &Order::Auto, &[value])
+    einsum(out, Whole { spec: &spec, semiring: Semiring::Arithmetic }, &Order::Auto, &[value])
 }
 
 /// transpose(einsum "…->ij") = einsum "…->ji", for a `value` that has no other user.
@@ -30,25 +30,32 @@ pub(super) fn transpose(
     axes: &Permutation,
 ) -> Result<Value, Diagnostic> {
     match out.function().producer(value).cloned() {
-        Some(InstData { op: Op::Einsum { spec, order }, args, span, .. })
+        Some(InstData { op: Op::Einsum { spec, order, semiring }, args, span, .. })
             if !axes.is_identity() =>
         {
             out.set_span(span);
-            contract(out, &spec, &factors(&spec, &args), &axes.apply(spec.output()), order)
+            let whole = Whole { spec: &spec, semiring };
+            contract(out, whole, &factors(&spec, &args), &axes.apply(spec.output()), order)
         }
         _ => views::transpose(out, value, axes),
     }
 }
 
-/// The einsum with `spec` over `args`, in normal form.
+/// The einsum `whole` over `args`, in normal form.
 pub(super) fn einsum(
     out: &mut Builder,
-    spec: &EinsumSpec,
+    whole: Whole,
     order: &Order,
     args: &[Value],
 ) -> Result<Value, Diagnostic> {
+    let Whole { spec, semiring } = whole;
     let extents = extents(out, spec, args);
-    let normalise = |factor| {
+    let shape: Vec<Dim> = spec.output().iter().map(|&label| extents[label]).collect();
+    // A sum of no terms is zero. Taken apart, it could become a product of zero and infinity.
+    if spec.labels().any(|label| extents[label] == Dim::ZERO) {
+        return zeros(out, semiring, out.ty(args[0]).dtype, &shape);
+    }
+    let normalise = |factor| -> Result<Factor, Diagnostic> {
         // einsum "ij,jk" x[m, 1] y = einsum "i,jk" reshape(x, [m]) y
         let factor = untransposed(out, factor).unstretched(out, &extents)?;
         // That reshape may have undone another, and uncovered a transpose.
@@ -58,17 +65,20 @@ pub(super) fn einsum(
 
     let distinct: Vec<Label> = spec.output().iter().copied().unique().collect();
     let value = match &factors[..] {
-        // einsum "ij->ji" x = transpose(x)
-        [only] if let Some(axes) = permutation(&only.labels, &distinct) => {
+        // einsum "ij->ji" x = transpose(x), but a max-times sum starts from 0, which is not the
+        // least number
+        [only]
+            if semiring != Semiring::MaxTimes
+                && let Some(axes) = permutation(&only.labels, &distinct) =>
+        {
             views::transpose(out, only.value, &axes)?
         }
-        _ => contract(out, spec, &factors, &distinct, order.clone())?,
+        _ => contract(out, whole, &factors, &distinct, order.clone())?,
     };
     if distinct.len() == spec.output().len() {
         return Ok(value);
     }
-    let shape: Vec<Dim> = spec.output().iter().map(|&label| extents[label]).collect();
-    embed_diagonal(out, value, spec.output(), &shape)
+    embed_diagonal(out, value, semiring, spec.output(), &shape)
 }
 
 /// einsum "ij,…" transpose(x) … = einsum "ji,…" x …
@@ -87,13 +97,14 @@ fn permutation(from: &[Label], to: &[Label]) -> Option<Permutation> {
     Permutation::new(axes.collect::<Option<_>>()?).filter(|_| from.len() == to.len())
 }
 
-/// einsum "…->ii" = select(iota 0 == iota 1, broadcast(einsum "…->i"), 0)
+/// einsum "…->ii" = select(iota 0 == iota 1, broadcast(einsum "…->i"), zero)
 ///
 /// `value` has one axis for each distinct label of `output`. Multiplying by a mask instead would
 /// spread an infinity off the diagonal as NaN.
 fn embed_diagonal(
     out: &mut Builder,
     value: Value,
+    semiring: Semiring,
     output: &[Label],
     shape: &[Dim],
 ) -> Result<Value, Diagnostic> {
@@ -101,8 +112,7 @@ fn embed_diagonal(
     let (firsts, repeats): (Vec<usize>, Vec<usize>) =
         (0..output.len()).partition(|&axis| first_axis(axis) == axis);
 
-    let zero = Tensor::zeros(out.ty(value).dtype, []).map_err(failed)?;
-    let zeros = views::splat(out, zero, shape)?;
+    let zeros = zeros(out, semiring, out.ty(value).dtype, shape)?;
     let mut result = views::broadcast(out, value, shape, &firsts)?;
     for axis in repeats {
         let mut iota = |axis| out.push(Op::Iota { shape: shape.to_vec(), axis }, &[]);
@@ -111,4 +121,13 @@ fn embed_diagonal(
         result = out.push(Op::Select, &[on_diagonal, result, zeros])?;
     }
     Ok(result)
+}
+
+fn zeros(
+    out: &mut Builder,
+    semiring: Semiring,
+    dtype: DType,
+    shape: &[Dim],
+) -> Result<Value, Diagnostic> {
+    views::splat(out, Tensor::from_scalars(dtype, [], [semiring.zero(dtype)])?, shape)
 }

@@ -5,11 +5,14 @@
 //! sweep is enough. What a rule leaves unused is left for `dce`.
 
 mod einsum;
+mod indexing;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use tfc_ir::{Combiner, Diagnostic, Function, Op, Value};
+use tfc_ir::{Builder, Combiner, Diagnostic, Function, Op, Value};
+use tfc_runtime::DType;
 
-use crate::rewrite::{emit, rewrite};
+use crate::factor::Whole;
+use crate::rewrite::{keep, rewrite};
 use crate::views;
 
 /// Applies the rules of this module and of [`views`] to every instruction.
@@ -21,6 +24,7 @@ pub(crate) fn simplify(function: &Function) -> Result<Function, Diagnostic> {
         let value = match &inst.op {
             // convert(x, dtype of x) = x
             Op::Convert(dtype) if *dtype == out.ty(args[0]).dtype => args[0],
+            Op::Bitcast(dtype) => bitcast(out, args[0], *dtype)?,
             Op::Reshape(shape) => views::reshape(out, args[0], shape)?,
             Op::Broadcast { shape, axes } => views::broadcast(out, args[0], shape, axes)?,
             // Merging this into a shared einsum would compute that twice.
@@ -29,14 +33,33 @@ pub(crate) fn simplify(function: &Function) -> Result<Function, Diagnostic> {
             }
             Op::Transpose(axes) => einsum::transpose(out, args[0], axes)?,
             Op::Reduce { combiner: Combiner::Sum, axes } => einsum::sum(out, args[0], axes)?,
-            Op::Einsum { spec, order } => einsum::einsum(out, spec, order, args)?,
-            op => return emit(out, op.clone(), args),
+            Op::Einsum { spec, order, semiring } => {
+                einsum::einsum(out, Whole { spec, semiring: *semiring }, order, args)?
+            }
+            Op::Slice(cuts) => indexing::slice(out, args[0], cuts)?,
+            Op::Pad(paddings) => indexing::pad(out, args, paddings)?,
+            Op::Concat { axis } => indexing::concat(out, args, *axis)?,
+            Op::Gather { shape, axes } => indexing::gather(out, args, shape, axes)?,
+            _ => return keep(out, inst, args),
         };
         if uses[inst.result()] > 1 {
             shared.insert(value);
         }
         Ok(vec![value])
     })
+}
+
+fn bitcast(out: &mut Builder, value: Value, dtype: DType) -> Result<Value, Diagnostic> {
+    // bitcast(bitcast(x, s), t) = bitcast(x, t)
+    let source = match views::unary_producer(out, value) {
+        Some((Op::Bitcast(_), source)) => source,
+        _ => value,
+    };
+    // bitcast(x, dtype of x) = x
+    match out.ty(source).dtype == dtype {
+        true => Ok(source),
+        false => out.push(Op::Bitcast(dtype), &[source]),
+    }
 }
 
 fn count_uses(function: &Function) -> SecondaryMap<Value, usize> {
