@@ -1,21 +1,27 @@
 //! Elementwise ops. Operands and result share one shape, and operands share one dtype: the
 //! frontend makes every broadcast and promotion explicit, so no pass has to infer one.
+//!
+//! A real function is NaN outside its domain. A complex one takes its principal value, and on a
+//! branch cut the sign of the zero part picks the side. Complex numbers are ordered by their real
+//! parts, and then by their imaginary parts.
 
-use tfc_runtime::{DType, Kind, Scalar};
+use tfc_runtime::{Complex, DType, Scalar};
 
-use Kind::{Bool, Complex, Float, Signed, Unsigned};
+/// A set of dtypes.
+type Domain = fn(DType) -> bool;
 
-const ANY: &[Kind] = &[Bool, Signed, Unsigned, Float, Complex];
-const NUMBERS: &[Kind] = &[Signed, Unsigned, Float, Complex];
-const ORDERED: &[Kind] = &[Bool, Signed, Unsigned, Float];
-const BITS: &[Kind] = &[Bool, Signed, Unsigned];
-const INTEGERS: &[Kind] = &[Signed, Unsigned];
-const FLOATS: &[Kind] = &[Float];
-const INEXACT: &[Kind] = &[Float, Complex];
+const ANY: Domain = |_| true;
+const NUMBERS: Domain = |dtype| dtype != DType::Bool;
+const REALS: Domain = |dtype| dtype.is_integer() || dtype.is_float();
+const BITS: Domain = |dtype| dtype.is_integer() || dtype == DType::Bool;
+const INTEGERS: Domain = DType::is_integer;
+const FLOATS: Domain = DType::is_float;
+const INEXACT: Domain = |dtype| dtype.is_float() || dtype.is_complex();
+const PARTS: Domain = |dtype| matches!(dtype, DType::F32 | DType::F64);
 
 /// Declares a family of ops, each with its meaning, its name in text and the dtypes it accepts.
 macro_rules! ops {
-    ($(#[$about:meta])* $family:ident { $($(#[$doc:meta])* $op:ident $name:literal $kinds:expr,)* }) => {
+    ($(#[$about:meta])* $family:ident { $($(#[$doc:meta])* $op:ident $name:literal $domain:expr,)* }) => {
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum $family {
@@ -41,7 +47,7 @@ macro_rules! ops {
             /// Whether the op is defined on operands of `dtype`.
             pub fn accepts(self, dtype: DType) -> bool {
                 match self {
-                    $(Self::$op => $kinds.contains(&dtype.kind()),)*
+                    $(Self::$op => $domain(dtype),)*
                 }
             }
         }
@@ -63,27 +69,69 @@ ops! {
         Real "real" NUMBERS,
         /// The imaginary part; zero for a real number.
         Imag "imag" NUMBERS,
+        /// -1, 0 or 1; for a complex number, `z / |z|`. A zero or a NaN stays as it is.
+        Sign "sign" NUMBERS,
         /// Rounds down.
         Floor "floor" FLOATS,
         /// Rounds up.
         Ceil "ceil" FLOATS,
-        /// The square root; NaN below zero.
-        Sqrt "sqrt" FLOATS,
+        /// Rounds towards zero.
+        Trunc "trunc" FLOATS,
+        /// Rounds to the nearest integer, with ties to even.
+        Round "round" FLOATS,
+        /// Rounds to the nearest integer, with ties away from zero.
+        RoundAway "round_away" FLOATS,
+        /// The square root.
+        Sqrt "sqrt" INEXACT,
+        /// `1 / sqrt(x)`
+        Rsqrt "rsqrt" INEXACT,
+        /// The cube root.
+        Cbrt "cbrt" FLOATS,
         /// `e^x`. Overflows to infinity.
         Exp "exp" INEXACT,
-        /// The natural logarithm; NaN below zero.
-        Log "log" FLOATS,
+        /// `e^x - 1`, accurate near zero.
+        Expm1 "expm1" INEXACT,
+        /// The natural logarithm.
+        Log "log" INEXACT,
+        /// `log(1 + x)`, accurate near zero.
+        Log1p "log1p" INEXACT,
         /// The sine.
-        Sin "sin" FLOATS,
+        Sin "sin" INEXACT,
         /// The cosine.
-        Cos "cos" FLOATS,
+        Cos "cos" INEXACT,
+        /// The tangent.
+        Tan "tan" INEXACT,
+        /// The inverse sine.
+        Asin "asin" INEXACT,
+        /// The inverse cosine.
+        Acos "acos" INEXACT,
+        /// The inverse tangent.
+        Atan "atan" INEXACT,
+        /// The hyperbolic sine.
+        Sinh "sinh" INEXACT,
+        /// The hyperbolic cosine.
+        Cosh "cosh" INEXACT,
         /// The hyperbolic tangent.
-        Tanh "tanh" FLOATS,
+        Tanh "tanh" INEXACT,
+        /// The inverse hyperbolic sine.
+        Asinh "asinh" INEXACT,
+        /// The inverse hyperbolic cosine.
+        Acosh "acosh" INEXACT,
+        /// The inverse hyperbolic tangent.
+        Atanh "atanh" INEXACT,
+        /// The error function.
+        Erf "erf" FLOATS,
+        /// `1 - erf(x)`, accurate for large `x`.
+        Erfc "erfc" FLOATS,
+        /// The number of bits that are set.
+        Popcount "popcount" INTEGERS,
+        /// The number of clear bits above the highest one that is set.
+        LeadingZeros "leading_zeros" INTEGERS,
     }
 }
 
 ops! {
-    /// An elementwise op with two operands and a result of the same dtype. Integers wrap.
+    /// An elementwise op with two operands. Integers wrap.
     BinaryOp {
         /// `a + b`; for bool, or.
         Add "add" ANY,
@@ -93,18 +141,30 @@ ops! {
         Mul "mul" ANY,
         /// `a / b`. Integers truncate, and `x / 0` has all bits set.
         Div "div" NUMBERS,
-        /// The remainder of `div`; `x % 0` is `x`.
-        Rem "rem" INTEGERS,
+        /// The exact remainder of a division that truncates. For integers, `x % 0` is `x`.
+        Rem "rem" REALS,
+        /// `a` to the power `b`. A negative power of an integer is 0, unless that is 1 or -1.
+        Pow "pow" NUMBERS,
+        /// The angle of the point `(b, a)`, from -π to π.
+        Atan2 "atan2" FLOATS,
+        /// `log(e^a + e^b)`, without overflow on the way.
+        LogAddExp "log_add_exp" FLOATS,
+        /// The complex number `a + bi`, from `f32` or `f64` parts.
+        Complex "complex" PARTS,
         /// The larger. A NaN wins, and +0 is larger than -0.
-        Max "max" ORDERED,
+        Max "max" ANY,
         /// The smaller. A NaN wins, and -0 is smaller than +0.
-        Min "min" ORDERED,
+        Min "min" ANY,
         /// Logical or bitwise and.
         And "and" BITS,
         /// Logical or bitwise or.
         Or "or" BITS,
         /// Logical or bitwise exclusive or.
         Xor "xor" BITS,
+        /// `a << b`, with `b` read as unsigned. An oversized shift gives 0.
+        Shl "shl" INTEGERS,
+        /// `a >> b` likewise, which copies the sign of a signed integer.
+        Shr "shr" INTEGERS,
     }
 }
 
@@ -116,13 +176,13 @@ ops! {
         /// `a != b`
         Ne "ne" ANY,
         /// `a < b`
-        Lt "lt" ORDERED,
+        Lt "lt" ANY,
         /// `a <= b`
-        Le "le" ORDERED,
+        Le "le" ANY,
         /// `a > b`
-        Gt "gt" ORDERED,
+        Gt "gt" ANY,
         /// `a >= b`
-        Ge "ge" ORDERED,
+        Ge "ge" ANY,
     }
 }
 
@@ -134,9 +194,11 @@ ops! {
         /// The product.
         Product "product" ANY,
         /// The largest; for bool, any.
-        Max "max" ORDERED,
+        Max "max" ANY,
         /// The smallest; for bool, all.
-        Min "min" ORDERED,
+        Min "min" ANY,
+        /// The logarithm of the sum of the exponentials.
+        LogSumExp "log_sum_exp" FLOATS,
     }
 }
 
@@ -150,6 +212,16 @@ impl UnaryOp {
     }
 }
 
+impl BinaryOp {
+    /// The dtype of the result for operands of `dtype`.
+    pub fn result(self, dtype: DType) -> DType {
+        match self {
+            Self::Complex => dtype.promote(DType::C64),
+            _ => dtype,
+        }
+    }
+}
+
 impl Combiner {
     /// The op that joins two partial results.
     pub fn op(self) -> BinaryOp {
@@ -158,18 +230,20 @@ impl Combiner {
             Self::Product => BinaryOp::Mul,
             Self::Max => BinaryOp::Max,
             Self::Min => BinaryOp::Min,
+            Self::LogSumExp => BinaryOp::LogAddExp,
         }
     }
 
     /// The result of reducing no elements.
     pub fn identity(self, dtype: DType) -> Scalar {
+        // A cast takes the real part where it must, and saturates to an integer dtype's extreme.
+        let extreme = |part| Scalar::Complex(Complex::new(part, part));
         let identity = match self {
             Self::Sum => Scalar::Int(0),
             Self::Product => Scalar::Int(1),
             Self::Max if dtype == DType::Bool => Scalar::Bool(false),
-            // Casts from floats saturate, which gives an integer dtype's extremes.
-            Self::Max => Scalar::Float(f64::NEG_INFINITY),
-            Self::Min => Scalar::Float(f64::INFINITY),
+            Self::Max | Self::LogSumExp => extreme(f64::NEG_INFINITY),
+            Self::Min => extreme(f64::INFINITY),
         };
         identity.cast(dtype)
     }

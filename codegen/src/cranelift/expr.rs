@@ -79,6 +79,7 @@ impl Translator<'_> {
                 let mask = self.reinterpret(native, mask);
                 self.builder.ins().bitselect(mask, set, clear)
             }
+            Expr::Any(mask) => self.any(self.source.vals[mask], self.value(mask)),
             Expr::Cast(cast, x) => self.cast(cast, self.source.vals[x], ty, self.value(x)),
             Expr::Splat(x) => {
                 let x = self.value(x);
@@ -153,6 +154,8 @@ impl Translator<'_> {
             Unary::Sqrt => ins.sqrt(x),
             Unary::Floor => ins.floor(x),
             Unary::Ceil => ins.ceil(x),
+            Unary::Trunc => ins.trunc(x),
+            Unary::Round => ins.nearest(x),
         }
     }
 
@@ -167,6 +170,10 @@ impl Translator<'_> {
         }
         if op == Binary::Mul && register(ty) == types::I8X16 {
             return self.multiply_bytes([a, b]);
+        }
+        let picks = matches!(op, Binary::Min | Binary::Max);
+        if picks && float && ty.lanes > 1 && cfg!(target_arch = "x86_64") {
+            return self.float_extreme(op, ty, [a, b]);
         }
         let ins = self.builder.ins();
         match op {
@@ -191,6 +198,36 @@ impl Translator<'_> {
             Binary::Or => ins.bor(a, b),
             Binary::Xor => ins.bxor(a, b),
         }
+    }
+
+    /// The minimum or maximum in 3 or 5 x86 instructions, where Cranelift's own take 8 because they
+    /// make a NaN canonical.
+    ///
+    /// A compare and a select make one instruction, which picks its second operand for a NaN or two
+    /// zeros. So both orders are tried, and the bits of the two results joined.
+    fn float_extreme(&mut self, op: Binary, ty: Type, [a, b]: [Value; 2]) -> Value {
+        let [one, other] = [[a, b], [b, a]].map(|[a, b]| {
+            let wins =
+                self.compare(Compare::Lt, ty, if op == Binary::Min { [a, b] } else { [b, a] });
+            let wins = self.reinterpret(register(ty), wins);
+            self.builder.ins().bitselect(wins, a, b)
+        });
+        if op == Binary::Min {
+            return self.builder.ins().bor(one, other);
+        }
+        let unordered = self.builder.ins().fcmp(FloatCC::Unordered, a, b);
+        let nan = self.reinterpret(register(ty), unordered);
+        let larger = self.builder.ins().band(one, other);
+        self.builder.ins().bor(larger, nan)
+    }
+
+    fn any(&mut self, ty: Type, mask: Value) -> Value {
+        let Some(carrier) = carrier(ty) else {
+            return self.builder.ins().vany_true(mask);
+        };
+        let vector = self.reinterpret(full(carrier), mask);
+        let (lanes, zero) = (self.extract(vector, 0), self.constant(carrier.times(1), 0));
+        self.builder.ins().icmp(IntCC::NotEqual, lanes, zero)
     }
 
     /// x86 multiplies no lanes narrower than 16 bits, so the even and the odd bytes go separately.

@@ -2,12 +2,15 @@
 
 use tfc_runtime::{DType, Kind};
 
-use super::{Elements, working_lane};
+use super::{Elements, stored_lane, working_lane};
 use crate::loops::{Cast, Compare, Lane, V};
 
 const F32_SIGN: i32 = i32::MIN;
 const F32_INFINITY: i32 = 0x7f80_0000;
+const F32_QUIET: i32 = 0x40_0000;
 const F16_INFINITY: i32 = 0x7c00;
+const F16_MAX: f64 = 65504.0;
+const F16_LEAST_NORMAL: f64 = 1.0 / 16384.0;
 /// The fraction bits that `f32` has beyond those of `f16`.
 const F16_DROPPED: u32 = 13;
 /// The difference between their exponent biases.
@@ -27,6 +30,11 @@ impl<'a> Elements<'a> {
             }
             _ => Self::real(to, part(self.re)),
         }
+    }
+
+    /// The elements of `to` that are stored as the same bits.
+    pub fn bitcast(self, to: DType) -> Self {
+        Self::decode(to, self.encode().cast(Cast::Bits, stored_lane(to)), None)
     }
 
     /// Rounds a result that was computed in the working type to its own dtype.
@@ -103,8 +111,18 @@ fn integer_to_odd(value: V<'_>, dtype: DType, lost: i64, exact_below: i64) -> V<
     magnitude.compare(Compare::ULt, exact_below).select(value, value & !lost | sticky)
 }
 
+/// The nearest `f16` or `bf16`, with ties to even. A NaN becomes quiet, and so stays one when narrowed.
 fn round_to_half(dtype: DType, value: V<'_>) -> V<'_> {
-    widen_half(dtype, narrow_to_half(dtype, value))
+    if dtype == DType::BF16 {
+        let bits = value.bits();
+        let carried = value.is_nan().select(bits | F32_QUIET, bits + 0x7fff + (bits >> 16 & 1));
+        return (carried & !0xffff).cast(Cast::Bits, Lane::F32);
+    }
+    // Adding a power of two whose last bit is worth that of the result drops the bits below it.
+    let binade = value.binade().at_least(F16_LEAST_NORMAL).at_most(F16_MAX + 32.0);
+    let rounder = binade * f64::from(1 << F16_DROPPED);
+    let rounded = value.abs() + rounder - rounder;
+    rounded.gt(F16_MAX).select(value.like(f64::INFINITY), rounded).flip_sign(value)
 }
 
 /// The `f32` for the bits of an `f16` or a `bf16`.
@@ -120,24 +138,18 @@ pub(super) fn widen_half(dtype: DType, bits: V<'_>) -> V<'_> {
     (scaled.bits() | special | (bits << 16) & F32_SIGN).cast(Cast::Bits, Lane::F32)
 }
 
-/// The bits of the `f16` or `bf16` nearest to an `f32`, with ties to even.
+/// The bits of the `f16` or `bf16` that an `f32` equals. It undoes [`widen_half`], for a NaN too.
 pub(super) fn narrow_to_half(dtype: DType, value: V<'_>) -> V<'_> {
-    let is_nan = value.ne(value);
     let bits = if dtype == DType::BF16 {
-        is_nan.select(value.bits() >> 16 | 0x40, drop_bits(value.bits(), 16))
+        value.bits() >> 16
     } else {
         let magnitude = value.abs();
-        let normal =
-            drop_bits(magnitude.bits() - (F16_REBIAS << 23), F16_DROPPED).min(F16_INFINITY);
+        let shifted = magnitude.bits() >> F16_DROPPED;
+        // Only the exponent of an infinity or a NaN is too large, and its low bits are all set.
+        let normal = (shifted - (F16_REBIAS << 10)).min(shifted & 0x3ff | F16_INFINITY);
         // Beside 0.5, the last bit of an `f32` is worth the least subnormal `f16`.
         let subnormal = (magnitude + 0.5).bits() - magnitude.like(0.5).bits();
-        let finite = magnitude.lt(2f64.powi(-14)).select(subnormal, normal);
-        is_nan.select(finite.like(0x7e00), finite) | (value.bits() & F32_SIGN) >> 16
+        magnitude.lt(F16_LEAST_NORMAL).select(subnormal, normal) | (value.bits() & F32_SIGN) >> 16
     };
     bits.cast(Cast::Unsigned, Lane::I16)
-}
-
-/// Shifts right, rounding to nearest with ties to even.
-fn drop_bits(bits: V<'_>, count: u32) -> V<'_> {
-    (bits + ((1 << (count - 1)) - 1) + (bits >> count & 1)) >> count
 }

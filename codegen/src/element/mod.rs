@@ -1,7 +1,10 @@
 //! Tensor elements in the loop IR. Complex numbers, 16-bit floats, bool and the elementary functions
 //! are expanded here, once, for every backend.
 
+mod complex;
 mod convert;
+mod float;
+mod integer;
 mod math;
 mod ops;
 
@@ -64,6 +67,17 @@ impl<'a> Elements<'a> {
     fn zip(self, other: Self, join: impl Fn(V<'a>, V<'a>) -> V<'a>) -> Self {
         let im = self.im.zip(other.im).map(|(a, b)| join(a, b));
         Self { re: join(self.re, other.re), im, ..self }
+    }
+
+    /// The mask of bools, or the vector of integers.
+    pub fn value(self) -> V<'a> {
+        assert!(!self.dtype.is_float() && !self.dtype.is_complex());
+        self.re
+    }
+
+    /// This one element in each of `lanes` lanes.
+    pub fn splat(self, lanes: usize) -> Self {
+        self.normalised().map(|part| part.splat(lanes))
     }
 
     pub fn lanes(self) -> usize {

@@ -2,11 +2,14 @@
 //! converts and broadcasts the operands.
 
 use tfc_ir::{BinaryOp, CompareOp, Diagnostic, Op, UnaryOp};
-use tfc_runtime::{DType, ErrorKind, Kind};
+use tfc_runtime::{DType, ErrorKind, Kind, Scalar};
 
 use super::Value;
 use crate::promote;
 use crate::trace::{self, Node, Operand};
+
+/// As in NumPy, a complex number is multiplied out to a whole power below this.
+const MULTIPLIED_POWERS: i64 = 100;
 
 /// Declares methods with one operand, each with its op and the rule for the dtype it works in.
 macro_rules! unary {
@@ -30,23 +33,61 @@ macro_rules! comparisons {
     )*};
 }
 
-/// Elementwise ops. The operators `+ - * / % & | ^ !` and unary `-` are defined too: `/` is true
-/// division, and `%` is the remainder of [`floor_div`](Self::floor_div).
+/// Elementwise ops. The operators `+ - * / % & | ^ << >> !` and unary `-` are defined too: `/` is
+/// true division, `%` is the remainder of [`floor_div`](Self::floor_div), and a negative or
+/// oversized shift gives 0, or the sign.
+///
+/// The functions of analysis turn integers into the narrowest float that holds them. Of a real
+/// number outside their domain they are NaN. Unless they say otherwise they take complex numbers,
+/// and on a branch cut the sign of the zero part picks the side.
 impl Value {
     unary! {
-        /// The square root of real numbers; NaN below zero. Like the other functions of analysis,
-        /// it turns integers into the narrowest float that holds them.
+        /// The square root.
         sqrt: Sqrt in promote::inexact,
-        /// `e^x`, of real or complex numbers.
+        /// `1 / sqrt(x)`
+        rsqrt: Rsqrt in promote::inexact,
+        /// The cube root of real numbers.
+        cbrt: Cbrt in promote::inexact,
+        /// `e^x`
         exp: Exp in promote::inexact,
-        /// The natural logarithm of real numbers; NaN below zero.
+        /// `e^x - 1`, accurate near zero.
+        expm1: Expm1 in promote::inexact,
+        /// The natural logarithm.
         log: Log in promote::inexact,
-        /// The sine of real numbers.
+        /// `log(1 + x)`, accurate near zero.
+        log1p: Log1p in promote::inexact,
+        /// The sine.
         sin: Sin in promote::inexact,
-        /// The cosine of real numbers.
+        /// The cosine.
         cos: Cos in promote::inexact,
-        /// The hyperbolic tangent of real numbers.
+        /// The tangent.
+        tan: Tan in promote::inexact,
+        /// The inverse sine.
+        asin: Asin in promote::inexact,
+        /// The inverse cosine.
+        acos: Acos in promote::inexact,
+        /// The inverse tangent.
+        atan: Atan in promote::inexact,
+        /// The hyperbolic sine.
+        sinh: Sinh in promote::inexact,
+        /// The hyperbolic cosine.
+        cosh: Cosh in promote::inexact,
+        /// The hyperbolic tangent.
         tanh: Tanh in promote::inexact,
+        /// The inverse hyperbolic sine.
+        asinh: Asinh in promote::inexact,
+        /// The inverse hyperbolic cosine.
+        acosh: Acosh in promote::inexact,
+        /// The inverse hyperbolic tangent.
+        atanh: Atanh in promote::inexact,
+        /// The error function of real numbers.
+        erf: Erf in promote::inexact,
+        /// `1 - erf(x)` of real numbers, accurate for large `x`.
+        erfc: Erfc in promote::inexact,
+        /// The number of bits that are set in an integer, in its own dtype.
+        count_ones: Popcount in numeric,
+        /// The number of clear bits above the highest one that is set in an integer.
+        leading_zeros: LeadingZeros in numeric,
         /// The complex conjugate; a real number stays as it is.
         conj: Conj in numeric,
     }
@@ -56,7 +97,7 @@ impl Value {
         equal: Eq,
         /// `!=`, the only comparison that holds for a NaN.
         not_equal: Ne,
-        /// `<`
+        /// `<`. Complex numbers are ordered by their real parts, and then by their imaginary ones.
         less: Lt,
         /// `<=`
         less_equal: Le,
@@ -84,16 +125,104 @@ impl Value {
         if self.dtype() == DType::Bool { self & false } else { self.unary(UnaryOp::Imag) }
     }
 
-    /// Rounds down. Integers stay as they are.
+    /// The complex number `re + im i`. Unlike that sum, it keeps infinities and the signs of zeros.
     #[track_caller]
-    pub fn floor(self) -> Self {
-        self.unary_if(UnaryOp::Floor, !promote::is_exact(self.dtype()))
+    pub fn complex(re: impl Into<Self>, im: impl Into<Self>) -> Self {
+        let parts = [re.into(), im.into()];
+        apply(Op::Binary(BinaryOp::Complex), &parts, |dtype| dtype.promote(DType::F32))
     }
 
-    /// Rounds up. Integers stay as they are.
+    /// -1, 0 or 1, or NaN for a NaN. For a complex number it is `z / |z|`, or 0.
+    #[track_caller]
+    pub fn sign(self) -> Self {
+        // The op keeps the sign of a zero, and NumPy does not.
+        self.equal(0).select(0, self.unary(UnaryOp::Sign))
+    }
+
+    /// Rounds down. Like the other roundings, it leaves integers as they are, and rounds each part
+    /// of a complex number.
+    #[track_caller]
+    pub fn floor(self) -> Self {
+        self.rounded(UnaryOp::Floor)
+    }
+
+    /// Rounds up.
     #[track_caller]
     pub fn ceil(self) -> Self {
-        self.unary_if(UnaryOp::Ceil, !promote::is_exact(self.dtype()))
+        self.rounded(UnaryOp::Ceil)
+    }
+
+    /// Rounds towards zero.
+    #[track_caller]
+    pub fn trunc(self) -> Self {
+        self.rounded(UnaryOp::Trunc)
+    }
+
+    /// Rounds to the nearest integer, with ties to even as in NumPy.
+    #[track_caller]
+    pub fn round(self) -> Self {
+        self.rounded(UnaryOp::Round)
+    }
+
+    /// Rounds to the nearest integer, with ties away from zero as in Rust.
+    #[track_caller]
+    pub fn round_away(self) -> Self {
+        self.rounded(UnaryOp::RoundAway)
+    }
+
+    /// Whether the number, or either of its parts, is a NaN.
+    #[track_caller]
+    pub fn is_nan(self) -> Self {
+        self.not_equal(self)
+    }
+
+    /// Whether the number, or either of its parts, is infinite.
+    #[track_caller]
+    pub fn is_infinite(self) -> Self {
+        if self.dtype().is_complex() {
+            return self.real().is_infinite() | self.imag().is_infinite();
+        }
+        self.abs().equal(f64::INFINITY)
+    }
+
+    /// Whether the number is neither infinite nor a NaN.
+    #[track_caller]
+    pub fn is_finite(self) -> Self {
+        if self.dtype().is_complex() {
+            return self.real().is_finite() & self.imag().is_finite();
+        }
+        self.abs().less(f64::INFINITY)
+    }
+
+    /// `self` to the power `exponent`. A negative power of an integer is 0, unless that is 1 or -1;
+    /// with a negative Rust integer as the exponent it is an error.
+    #[track_caller]
+    pub fn pow(self, exponent: impl Into<Self>) -> Self {
+        let (exponent, dtype) = (exponent.into(), self.dtype());
+        let whole = trace::with(|trace| match trace.operand(exponent)? {
+            Operand::Literal(Scalar::Int(n)) if n < 0 && promote::is_exact(dtype) => {
+                let message = format!("pow: {dtype} has no power {n}; cast it to a float first");
+                Err(Diagnostic::new(ErrorKind::Type, message))
+            }
+            Operand::Literal(Scalar::Int(n)) => Ok(Some(n)),
+            _ => Ok(None),
+        });
+        match whole.flatten() {
+            Some(n @ 1..MULTIPLIED_POWERS) if dtype.is_complex() => self.multiplied_out(n),
+            _ => apply(Op::Binary(BinaryOp::Pow), &[self, exponent], numeric),
+        }
+    }
+
+    /// The angle of the real point `(x, self)`, from -π to π.
+    #[track_caller]
+    pub fn atan2(self, x: impl Into<Self>) -> Self {
+        apply(Op::Binary(BinaryOp::Atan2), &[self, x.into()], promote::inexact)
+    }
+
+    /// `log(e^self + e^other)` of real numbers, without overflow on the way.
+    #[track_caller]
+    pub fn log_add_exp(self, other: impl Into<Self>) -> Self {
+        apply(Op::Binary(BinaryOp::LogAddExp), &[self, other.into()], promote::inexact)
     }
 
     /// The larger of two elements. A NaN wins.
@@ -108,24 +237,10 @@ impl Value {
         self.binary(BinaryOp::Min, other.into())
     }
 
-    /// Integer division that rounds towards zero, as Rust's does. `x / 0` has all bits set.
+    /// The nearest value from `low` to `high`, or `high` if those are out of order. A NaN wins.
     #[track_caller]
-    pub fn trunc_div(self, divisor: impl Into<Self>) -> Self {
-        integer_division(BinaryOp::Div, self, divisor.into())
-    }
-
-    /// The remainder of [`trunc_div`](Self::trunc_div), with the sign of `self`. `x % 0` is `x`.
-    #[track_caller]
-    pub fn trunc_rem(self, divisor: impl Into<Self>) -> Self {
-        integer_division(BinaryOp::Rem, self, divisor.into())
-    }
-
-    /// Integer division that rounds down, as NumPy's `//` does. `x / 0` has all bits set.
-    #[track_caller]
-    pub fn floor_div(self, divisor: impl Into<Self>) -> Self {
-        let divisor = divisor.into();
-        let (quotient, remainder) = (self.trunc_div(divisor), self.trunc_rem(divisor));
-        was_rounded_up(remainder, divisor).select(quotient - 1, quotient)
+    pub fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+        self.maximum(low).minimum(high)
     }
 
     /// NumPy's `where`: `on_true` where this is not zero, and `on_false` elsewhere. The result is
@@ -163,14 +278,31 @@ impl Value {
     }
 
     #[track_caller]
+    pub(super) fn shift(self, op: BinaryOp, count: Self) -> Self {
+        apply(Op::Binary(op), &[self, count], numeric)
+    }
+
+    #[track_caller]
     pub(super) fn true_div(self, divisor: Self) -> Self {
         apply(Op::Binary(BinaryOp::Div), &[self, divisor], promote::fractional)
     }
 
     #[track_caller]
-    pub(super) fn floor_rem(self, divisor: Self) -> Self {
-        let remainder = self.trunc_rem(divisor);
-        was_rounded_up(remainder, divisor).select(remainder + divisor, remainder)
+    fn rounded(self, op: UnaryOp) -> Self {
+        if self.dtype().is_complex() {
+            return Self::complex(self.real().unary(op), self.imag().unary(op));
+        }
+        self.unary_if(op, self.dtype().is_float())
+    }
+
+    /// The power `n`, which is positive, by repeated squaring.
+    #[track_caller]
+    fn multiplied_out(self, n: i64) -> Self {
+        if n == 1 {
+            return self;
+        }
+        let root = self.multiplied_out(n / 2);
+        if n % 2 == 0 { root * root } else { root * root * self }
     }
 
     #[track_caller]
@@ -181,7 +313,7 @@ impl Value {
 
 /// Records `op` in the dtype that `working` makes of the operands' common one.
 #[track_caller]
-fn apply(op: Op, operands: &[Value], working: fn(DType) -> DType) -> Value {
+pub(super) fn apply(op: Op, operands: &[Value], working: fn(DType) -> DType) -> Value {
     trace::record(|trace| {
         let (dtype, strength) = trace.common_dtype(operands)?;
         let args = operands.iter().map(|&operand| trace.converted(operand, working(dtype)));
@@ -191,26 +323,8 @@ fn apply(op: Op, operands: &[Value], working: fn(DType) -> DType) -> Value {
 }
 
 /// NumPy does on `i8` the arithmetic that bool lacks.
-fn numeric(dtype: DType) -> DType {
+pub(super) fn numeric(dtype: DType) -> DType {
     if dtype == DType::Bool { DType::I8 } else { dtype }
-}
-
-#[track_caller]
-fn integer_division(op: BinaryOp, dividend: Value, divisor: Value) -> Value {
-    trace::with(|trace| match trace.common_dtype(&[dividend, divisor])?.0 {
-        dtype if promote::is_exact(dtype) => Ok(()),
-        dtype => Err(Diagnostic::new(
-            ErrorKind::Type,
-            format!("division with a remainder needs integers, but the operands meet in {dtype}"),
-        )),
-    });
-    apply(Op::Binary(op), &[dividend, divisor], numeric)
-}
-
-/// Where truncation rounded a quotient up: the remainder and the divisor have opposite signs.
-#[track_caller]
-fn was_rounded_up(remainder: Value, divisor: Value) -> Value {
-    (remainder.less(0) & divisor.greater(0)) | (remainder.greater(0) & divisor.less(0))
 }
 
 /// Compares without letting promotion wrap or round an integer.

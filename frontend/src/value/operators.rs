@@ -51,6 +51,8 @@ binary!(Rem rem, RemAssign rem_assign, |a, b| a.floor_rem(b));
 binary!(BitAnd bitand, BitAndAssign bitand_assign, |a, b| a.binary(BinaryOp::And, b));
 binary!(BitOr bitor, BitOrAssign bitor_assign, |a, b| a.binary(BinaryOp::Or, b));
 binary!(BitXor bitxor, BitXorAssign bitxor_assign, |a, b| a.binary(BinaryOp::Xor, b));
+binary!(Shl shl, ShlAssign shl_assign, |a, b| a.shift(BinaryOp::Shl, b));
+binary!(Shr shr, ShrAssign shr_assign, |a, b| a.shift(BinaryOp::Shr, b));
 
 impl ops::Neg for Value {
     type Output = Value;

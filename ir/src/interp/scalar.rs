@@ -4,65 +4,39 @@
 //! `+ - * /` and `sqrt` it gives the correctly rounded float, because an `f64` has more than twice
 //! the digits of every narrower type.
 
+mod complex;
+
 use std::cmp::Ordering;
+use std::f64::consts::LN_2;
 
 use num_complex::Complex64;
 use tfc_runtime::Scalar::{Bool, Complex, Float, Int, UInt};
-use tfc_runtime::{DType, Element, Scalar};
+use tfc_runtime::{DType, Scalar};
 
 use crate::{BinaryOp, CompareOp, UnaryOp};
 
-pub(super) fn unary(op: UnaryOp, x: Scalar) -> Scalar {
-    use UnaryOp::*;
-    match (op, x) {
-        (Neg, Int(x)) => Int(x.wrapping_neg()),
-        (Neg, UInt(x)) => UInt(x.wrapping_neg()),
-        (Neg, Float(x)) => Float(-x),
-        (Neg, Complex(z)) => Complex(-z),
-        (Abs, Int(x)) => Int(x.wrapping_abs()),
-        (Abs, UInt(x)) => UInt(x),
-        (Abs, Float(x)) => Float(x.abs()),
-        (Abs, Complex(z)) => Float(z.re.hypot(z.im)),
-        (Not, Bool(x)) => Bool(!x),
-        (Not, Int(x)) => Int(!x),
-        (Not, UInt(x)) => UInt(!x),
-        (Conj, Complex(z)) => Complex(z.conj()),
-        (Real, Complex(z)) => Float(z.re),
-        (Imag, Complex(z)) => Float(z.im),
-        (Conj | Real, x) => x,
-        (Imag, _) => Int(0),
-        (Floor, Float(x)) => Float(x.floor()),
-        (Ceil, Float(x)) => Float(x.ceil()),
-        (Sqrt, Float(x)) => Float(x.sqrt()),
-        (Exp, Float(x)) => Float(x.exp()),
-        (Exp, Complex(z)) => Complex(complex_exp(z)),
-        (Log, Float(x)) => Float(x.ln()),
-        (Sin, Float(x)) => Float(x.sin()),
-        (Cos, Float(x)) => Float(x.cos()),
-        (Tanh, Float(x)) => Float(x.tanh()),
-        _ => unreachable!("the type rule of {} refuses {x:?}", op.name()),
+/// `op` on an operand of `dtype`.
+pub(super) fn unary(op: UnaryOp, dtype: DType, x: Scalar) -> Scalar {
+    match x {
+        Bool(x) => Bool(!x),
+        Int(x) => Int(integer_unary(op, dtype, x.into()) as i64),
+        UInt(x) => UInt(integer_unary(op, dtype, x.into()) as u64),
+        Float(x) => Float(float_unary(op, x)),
+        Complex(z) => Complex(complex::unary(op, z)),
     }
 }
 
+/// `op` on operands of `dtype`.
 pub(super) fn binary(op: BinaryOp, dtype: DType, a: Scalar, b: Scalar) -> Scalar {
-    use BinaryOp::*;
     match (op, a, b) {
-        (Add | Max | Or, Bool(a), Bool(b)) => Bool(a | b),
-        (Mul | Min | And, Bool(a), Bool(b)) => Bool(a & b),
-        (Xor, Bool(a), Bool(b)) => Bool(a ^ b),
-        (_, Int(a), Int(b)) => Int(integer(op, a.into(), b.into()) as i64),
-        (_, UInt(a), UInt(b)) => UInt(integer(op, a.into(), b.into()) as u64),
-        (Add, Float(a), Float(b)) => Float(a + b),
-        (Sub, Float(a), Float(b)) => Float(a - b),
-        (Mul, Float(a), Float(b)) => Float(a * b),
-        (Div, Float(a), Float(b)) => Float(a / b),
-        (Max | Min, Float(a), Float(b)) if a.is_nan() || b.is_nan() => Float(f64::NAN),
-        (Max, Float(a), Float(b)) => Float(std::cmp::max_by(a, b, f64::total_cmp)),
-        (Min, Float(a), Float(b)) => Float(std::cmp::min_by(a, b, f64::total_cmp)),
-        (Add, Complex(a), Complex(b)) => Complex(a + b),
-        (Sub, Complex(a), Complex(b)) => Complex(a - b),
-        (Mul, Complex(a), Complex(b)) => Complex(complex_mul(a, b, dtype.real())),
-        (Div, Complex(a), Complex(b)) => Complex(complex_div(a, b)),
+        (BinaryOp::Add | BinaryOp::Max | BinaryOp::Or, Bool(a), Bool(b)) => Bool(a | b),
+        (BinaryOp::Mul | BinaryOp::Min | BinaryOp::And, Bool(a), Bool(b)) => Bool(a & b),
+        (BinaryOp::Xor, Bool(a), Bool(b)) => Bool(a ^ b),
+        (BinaryOp::Complex, Float(a), Float(b)) => Complex(Complex64::new(a, b)),
+        (_, Int(a), Int(b)) => Int(integer_binary(op, a.into(), b.into()) as i64),
+        (_, UInt(a), UInt(b)) => UInt(integer_binary(op, a.into(), b.into()) as u64),
+        (_, Float(a), Float(b)) => Float(float_binary(op, a, b)),
+        (_, Complex(a), Complex(b)) => Complex(complex::binary(op, dtype.real(), a, b)),
         _ => unreachable!("the type rule of {} refuses {a:?} and {b:?}", op.name()),
     }
 }
@@ -73,7 +47,8 @@ pub(super) fn compare(op: CompareOp, a: Scalar, b: Scalar) -> bool {
         (Int(a), Int(b)) => a.partial_cmp(&b),
         (UInt(a), UInt(b)) => a.partial_cmp(&b),
         (Float(a), Float(b)) => a.partial_cmp(&b),
-        _ => (a == b).then_some(Ordering::Equal),
+        (Complex(a), Complex(b)) => complex::ordering(a, b),
+        _ => unreachable!("the type rule of {} refuses {a:?} and {b:?}", op.name()),
     };
     match op {
         CompareOp::Eq => ordering.is_some_and(Ordering::is_eq),
@@ -86,42 +61,103 @@ pub(super) fn compare(op: CompareOp, a: Scalar, b: Scalar) -> bool {
 }
 
 /// An `i128` holds integers of both signs, and its low bits are the wrapped result.
-fn integer(op: BinaryOp, a: i128, b: i128) -> i128 {
+fn integer_unary(op: UnaryOp, dtype: DType, x: i128) -> i128 {
+    let width = 8 * dtype.size() as u32;
+    let at_the_top = x << (i128::BITS - width);
+    match op {
+        UnaryOp::Neg => -x,
+        UnaryOp::Abs => x.abs(),
+        UnaryOp::Not => !x,
+        UnaryOp::Conj | UnaryOp::Real => x,
+        UnaryOp::Imag => 0,
+        UnaryOp::Sign => x.signum(),
+        UnaryOp::Popcount => at_the_top.count_ones().into(),
+        UnaryOp::LeadingZeros => at_the_top.leading_zeros().min(width).into(),
+        _ => unreachable!("the type rule of {} refuses integers", op.name()),
+    }
+}
+
+fn integer_binary(op: BinaryOp, a: i128, b: i128) -> i128 {
+    // A shift by 64 bits is oversized for every dtype.
+    let count = (b as u128).min(64);
     match op {
         BinaryOp::Add => a + b,
         BinaryOp::Sub => a - b,
         BinaryOp::Mul => a.wrapping_mul(b),
         BinaryOp::Div => a.checked_div(b).unwrap_or(!0),
         BinaryOp::Rem => a.checked_rem(b).unwrap_or(a),
+        BinaryOp::Pow if b < 0 && a.abs() != 1 => 0,
+        BinaryOp::Pow => (0..u64::BITS).rev().fold(1, |power: i128, bit| {
+            power.wrapping_mul(power).wrapping_mul(if b >> bit & 1 == 1 { a } else { 1 })
+        }),
         BinaryOp::Max => a.max(b),
         BinaryOp::Min => a.min(b),
         BinaryOp::And => a & b,
         BinaryOp::Or => a | b,
         BinaryOp::Xor => a ^ b,
+        BinaryOp::Shl => a << count,
+        BinaryOp::Shr => a >> count,
+        _ => unreachable!("the type rule of {} refuses integers", op.name()),
     }
 }
 
-/// The textbook formula, in which each of the four products rounds to the dtype of the parts.
-fn complex_mul(a: Complex64, b: Complex64, part: DType) -> Complex64 {
-    let mul = |x: f64, y: f64| f64::from_scalar(Float(x * y).cast(part));
-    Complex64::new(mul(a.re, b.re) - mul(a.im, b.im), mul(a.re, b.im) + mul(a.im, b.re))
-}
-
-/// Smith's algorithm, which scales by the divisor's larger part so that nothing is squared.
-fn complex_div(a: Complex64, b: Complex64) -> Complex64 {
-    if b.re == 0.0 && b.im == 0.0 {
-        a / 0.0
-    } else if b.re.abs() >= b.im.abs() {
-        let ratio = b.im / b.re;
-        Complex64::new(a.re + a.im * ratio, a.im - a.re * ratio) / (b.re + b.im * ratio)
-    } else {
-        let ratio = b.re / b.im;
-        Complex64::new(a.re * ratio + a.im, a.im * ratio - a.re) / (b.im + b.re * ratio)
+/// The inverse hyperbolic functions come from `libm`, because those of `std` lose digits.
+fn float_unary(op: UnaryOp, x: f64) -> f64 {
+    match op {
+        UnaryOp::Neg => -x,
+        UnaryOp::Abs => x.abs(),
+        UnaryOp::Conj | UnaryOp::Real => x,
+        UnaryOp::Imag => 0.0,
+        UnaryOp::Sign if x == 0.0 => x,
+        UnaryOp::Sign => x.signum(),
+        UnaryOp::Floor => x.floor(),
+        UnaryOp::Ceil => x.ceil(),
+        UnaryOp::Trunc => x.trunc(),
+        UnaryOp::Round => x.round_ties_even(),
+        UnaryOp::RoundAway => x.round(),
+        UnaryOp::Sqrt => x.sqrt(),
+        UnaryOp::Rsqrt => x.sqrt().recip(),
+        UnaryOp::Cbrt => libm::cbrt(x),
+        UnaryOp::Exp => x.exp(),
+        UnaryOp::Expm1 => x.exp_m1(),
+        UnaryOp::Log => x.ln(),
+        UnaryOp::Log1p => x.ln_1p(),
+        UnaryOp::Sin => x.sin(),
+        UnaryOp::Cos => x.cos(),
+        UnaryOp::Tan => x.tan(),
+        UnaryOp::Asin => x.asin(),
+        UnaryOp::Acos => x.acos(),
+        UnaryOp::Atan => x.atan(),
+        UnaryOp::Sinh => x.sinh(),
+        UnaryOp::Cosh => x.cosh(),
+        UnaryOp::Tanh => x.tanh(),
+        UnaryOp::Asinh => libm::asinh(x),
+        UnaryOp::Acosh if x < 1.0 => f64::NAN,
+        UnaryOp::Acosh => libm::acosh(x),
+        UnaryOp::Atanh => libm::atanh(x),
+        UnaryOp::Erf => libm::erf(x),
+        UnaryOp::Erfc => libm::erfc(x),
+        UnaryOp::Not | UnaryOp::Popcount | UnaryOp::LeadingZeros => {
+            unreachable!("the type rule of {} refuses floats", op.name())
+        }
     }
 }
 
-/// A zero imaginary part is kept, so that a real overflow does not give `inf * 0`.
-fn complex_exp(z: Complex64) -> Complex64 {
-    let scale = z.re.exp();
-    Complex64::new(scale * z.im.cos(), if z.im == 0.0 { z.im } else { scale * z.im.sin() })
+fn float_binary(op: BinaryOp, a: f64, b: f64) -> f64 {
+    match op {
+        BinaryOp::Add => a + b,
+        BinaryOp::Sub => a - b,
+        BinaryOp::Mul => a * b,
+        BinaryOp::Div => a / b,
+        BinaryOp::Rem => a % b,
+        BinaryOp::Pow => a.powf(b),
+        BinaryOp::Atan2 => a.atan2(b),
+        // The difference of equal infinities would be NaN.
+        BinaryOp::LogAddExp if a == b => a + LN_2,
+        BinaryOp::LogAddExp => a.max(b) + (-(a - b).abs()).exp().ln_1p(),
+        BinaryOp::Max | BinaryOp::Min if a.is_nan() || b.is_nan() => f64::NAN,
+        BinaryOp::Max => std::cmp::max_by(a, b, f64::total_cmp),
+        BinaryOp::Min => std::cmp::min_by(a, b, f64::total_cmp),
+        _ => unreachable!("the type rule of {} refuses floats", op.name()),
+    }
 }
