@@ -52,6 +52,13 @@ enum Buffers<'a> {
     },
 }
 
+/// A [`Carried`] at run time.
+struct Carry<'a> {
+    current: Variable<'a>,
+    result: V<'a>,
+    spare: Option<V<'a>>,
+}
+
 struct Host<'f, 'a, 'p> {
     frame: &'f Frame<'a>,
     shared: &'f Shared<'f>,
@@ -146,16 +153,25 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
 
     fn repeat(&self, each: &'p Loop, buffers: &Buffers<'a>) {
         let (frame, code) = (self.frame, self.frame.code);
-        let places = |place: fn(&Carried) -> Address| {
-            self.addresses(buffers, &each.carried.iter().map(place).collect_vec())
-        };
-        let (results, spares) = (places(|carried| carried.result), places(|carried| carried.spare));
-        let current =
-            places(|carried| carried.initial).into_iter().map(|at| code.variable(at)).collect_vec();
-        // A mask that is set when the carried values are in their results.
+        // A mask that is set when the values that have a spare place are in their results.
         let settled = code.variable(code.index(0));
 
         let arena = self.address(buffers, each.arena);
+        let place = |carried: &Carried| Carry {
+            current: code.variable(self.address(buffers, carried.initial)),
+            result: self.address(buffers, carried.result),
+            spare: carried.spare.map(|spare| self.address(buffers, spare)),
+        };
+        let places = each.carried.iter().map(place).collect_vec();
+        let to_results = |copier: &'p Body, in_place: bool| {
+            let chosen = places.iter().filter(|place| place.spare.is_none() == in_place);
+            let (inputs, outputs) =
+                chosen.clone().map(|place| (place.current.get(), place.result)).unzip();
+            self.region(copier, &Buffers::OfRegion { inputs, outputs, arena });
+            chosen.for_each(|place| place.current.set(place.result));
+        };
+        to_results(&each.seed, true);
+
         let at_index = |places: &[Strided], index: V<'a>| {
             places
                 .iter()
@@ -164,20 +180,19 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
         };
         let inside = |index: V<'a>, outputs: Vec<V<'a>>| {
             let inputs =
-                current.iter().copied().map(Variable::get).chain(at_index(&each.inputs, index));
+                places.iter().map(|place| place.current.get()).chain(at_index(&each.inputs, index));
             Buffers::OfRegion { inputs: inputs.collect(), outputs, arena }
         };
         let turn = |index: V<'a>| {
-            let next = results
-                .iter()
-                .zip(&spares)
-                .map(|(&result, &spare)| settled.get().select(spare, result))
-                .collect_vec();
+            let free = |place: &Carry<'a>| {
+                place.spare.map_or(place.result, |spare| settled.get().select(spare, place.result))
+            };
+            let next = places.iter().map(free).collect_vec();
             self.region(
                 &each.body,
                 &inside(index, [next.clone(), at_index(&each.outputs, index)].concat()),
             );
-            current.iter().zip(next).for_each(|(current, next)| current.set(next));
+            places.iter().zip(next).for_each(|(place, next)| place.current.set(next));
             settled.set(!settled.get());
         };
         match &each.repeat {
@@ -193,8 +208,6 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
                 code.repeat_while(goes_on, || turn(code.index(0)));
             }
         }
-        code.when(!settled.get(), || {
-            self.region(&each.settle, &inside(code.index(0), results.clone()))
-        });
+        code.when(!settled.get(), || to_results(&each.settle, false));
     }
 }

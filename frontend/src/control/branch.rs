@@ -8,8 +8,9 @@ use crate::{Tree, Value};
 
 /// Runs `on_true` if `predicate`, which has rank 0, is not zero, and otherwise `on_false`.
 ///
-/// Both are traced, but a call runs only one: the other's checks and guards do not apply. They must
-/// return trees of one structure, whose leaves agree in shape, and in dtype unless one is weak.
+/// Both are traced, but a call runs only one: the other's checks do not apply, nor its guards on
+/// dynamic sizes. Static shapes must be right in both. They must return trees of one structure, whose
+/// leaves agree in shape, and in dtype unless one is weak.
 #[track_caller]
 pub fn cond<Out: Tree<Leaf = Value, With<Value> = Out>>(
     predicate: impl Into<Value>,

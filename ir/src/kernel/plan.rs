@@ -85,7 +85,7 @@ pub struct Branch {
 }
 
 /// A `while` or a `scan`. A turn reads the carried values from one place and writes them to another,
-/// so nothing is copied between turns.
+/// or updates them where they are, so nothing is copied between turns.
 #[derive(Clone, Debug)]
 pub struct Loop {
     /// How often to run the body.
@@ -98,7 +98,9 @@ pub struct Loop {
     pub inputs: Vec<Strided>,
     /// The other outputs.
     pub outputs: Vec<Strided>,
-    /// Copies the carried values, for a loop that ends with them elsewhere than in their results.
+    /// Copies the carried values that have no spare place, to their results before the first turn.
+    pub seed: Body,
+    /// Copies the others, for a loop that ends with them elsewhere than in their results.
     pub settle: Body,
     /// The arena of each of the loop's bodies.
     pub arena: Address,
@@ -130,8 +132,8 @@ pub struct Carried {
     pub initial: Address,
     /// Where it must be after the loop, and is after an odd number of turns.
     pub result: Address,
-    /// Where it is after an even number.
-    pub spare: Address,
+    /// Where it is after an even number, unless the body updates it in its result.
+    pub spare: Option<Address>,
 }
 
 /// A place that moves with the index of a [`Loop`].

@@ -49,8 +49,8 @@ fn regions(step: &Step) -> Vec<&Body> {
         Step::Launch(_) | Step::Check(_) => Vec::new(),
         Step::Branch(branch) => branch.arms.iter().collect(),
         Step::Loop(each) => match &each.repeat {
-            Repeat::Counted { .. } => vec![&each.body, &each.settle],
-            Repeat::While { test, .. } => vec![test, &each.body, &each.settle],
+            Repeat::Counted { .. } => vec![&each.body, &each.seed, &each.settle],
+            Repeat::While { test, .. } => vec![test, &each.body, &each.seed, &each.settle],
         },
     }
 }

@@ -13,16 +13,27 @@ pub(super) struct Control {
     pub operands: Vec<Buffer>,
     pub results: Vec<Buffer>,
     /// Memory for this step alone: the arena of its regions, and for a loop the flag of its test and
-    /// a spare place for each carried value.
+    /// a spare place for each carried value that is not updated in place.
     pub scratch: Vec<Buffer>,
-    pub has_effect: bool,
     kind: Kind,
 }
 
 enum Kind {
     Check { message: String, span: Option<Span> },
-    Branch { arms: [Body; 2] },
-    Loop { end: End, body: Body, settle: Body, input_strides: Vec<Dim>, output_strides: Vec<Dim> },
+    Branch([Body; 2]),
+    Loop(Box<Turns>),
+}
+
+/// A [`Loop`] without its addresses.
+struct Turns {
+    end: End,
+    body: Body,
+    seed: Body,
+    settle: Body,
+    /// For each carried value, whether the body updates it in place.
+    in_place: Vec<bool>,
+    input_strides: Vec<Dim>,
+    output_strides: Vec<Dim>,
 }
 
 enum End {
@@ -40,40 +51,41 @@ impl Control {
         lowering: &mut Lowering,
     ) -> Result<Self, Diagnostic> {
         let types = inst.results.iter().map(|&result| function.ty(result)).collect_vec();
-        let (kind, carries) = match &inst.op {
-            Op::Check { message } => (Kind::Check { message: message.clone(), span: inst.span }, 0),
+        let kind = match &inst.op {
+            Op::Check { message } => Kind::Check { message: message.clone(), span: inst.span },
             Op::If { branches: [yes, no] } => {
-                (Kind::Branch { arms: [lowering.body(yes)?, lowering.body(no)?] }, 0)
+                Kind::Branch([lowering.body(yes)?, lowering.body(no)?])
             }
             Op::While { condition, body } => {
-                let end = End::While(lowering.body(condition)?);
-                (lower_loop(end, body, types.len(), 0, lowering)?, types.len())
+                lower_loop(End::While(lowering.body(condition)?), body, types.len(), 0, lowering)?
             }
-            &Op::Scan { ref body, length, carries, sequences, reverse } => (
-                lower_loop(End::Counted { length, reverse }, body, carries, sequences, lowering)?,
-                carries,
-            ),
+            &Op::Scan { ref body, length, carries, sequences, reverse } => {
+                lower_loop(End::Counted { length, reverse }, body, carries, sequences, lowering)?
+            }
             _ => unreachable!("only a check or control flow is the host's work"),
         };
-        let arena = |bodies: &[&Body]| {
-            let bytes =
-                bodies.iter().fold(Dim::ZERO, |bytes, body| bytes.maximum(body.arena_bytes));
-            TensorType::new(DType::U8, [bytes])
-        };
-        let mut scratch = match &kind {
+        let arena =
+            |a: &Body, b: &Body| TensorType::new(DType::U8, [a.arena_bytes.maximum(b.arena_bytes)]);
+        let scratch = match &kind {
             Kind::Check { .. } => Vec::new(),
-            Kind::Branch { arms: [yes, no] } => vec![arena(&[yes, no])],
-            Kind::Loop { end, body, .. } => {
-                let test = if let End::While(test) = end { test } else { body };
-                vec![arena(&[test, body]), TensorType::new(DType::Bool, [1])]
+            Kind::Branch([yes, no]) => vec![arena(yes, no)],
+            Kind::Loop(turns) => {
+                let test = if let End::While(test) = &turns.end { test } else { &turns.body };
+                let spares = turns
+                    .in_place
+                    .iter()
+                    .positions(|in_place| !in_place)
+                    .map(|index| types[index].clone());
+                [arena(test, &turns.body), TensorType::new(DType::Bool, [1])]
+                    .into_iter()
+                    .chain(spares)
+                    .collect()
             }
         };
-        scratch.extend(types[..carries].iter().copied().cloned());
 
         let mut buffer = |ty: &TensorType| graph.buffer(ty, Home::Arena, Some(Layout::RowMajor));
         let results = types.into_iter().map(&mut buffer).collect();
-        let scratch = scratch.iter().map(buffer).collect();
-        Ok(Self { operands, results, scratch, has_effect: inst.op.has_effect(), kind })
+        Ok(Self { operands, results, scratch: scratch.iter().map(buffer).collect(), kind })
     }
 
     /// The step when its buffers have these addresses.
@@ -85,38 +97,41 @@ impl Control {
                 let (condition, values) = (operands[0], operands[1..].to_vec());
                 Step::Check(Check { condition, values, message: message.clone(), span: *span })
             }
-            Kind::Branch { arms } => {
-                let (condition, inputs) = (operands[0], operands[1..].to_vec());
-                Step::Branch(Box::new(Branch {
-                    condition,
-                    arms: arms.clone(),
-                    inputs,
-                    outputs: results,
-                    arena: scratch[0],
-                }))
-            }
-            Kind::Loop { end, body, settle, input_strides, output_strides } => {
-                let (arena, flag, spares) = (scratch[0], scratch[1], &scratch[2..]);
-                let carried = izip!(&operands, &results, spares)
-                    .map(|(&initial, &result, &spare)| Carried { initial, result, spare });
-                let strided = |addresses: &[Address], strides: &[Dim]| {
-                    izip!(&addresses[spares.len()..], strides)
-                        .map(|(&first, &stride)| Strided { first, stride })
-                        .collect()
-                };
-                Step::Loop(Box::new(Loop {
-                    repeat: match *end {
-                        End::Counted { length, reverse } => Repeat::Counted { length, reverse },
-                        End::While(ref test) => Repeat::While { test: test.clone(), flag },
-                    },
-                    body: body.clone(),
-                    carried: carried.collect(),
-                    inputs: strided(&operands, input_strides),
-                    outputs: strided(&results, output_strides),
-                    settle: settle.clone(),
-                    arena,
-                }))
-            }
+            Kind::Branch(arms) => Step::Branch(Box::new(Branch {
+                condition: operands[0],
+                arms: arms.clone(),
+                inputs: operands[1..].to_vec(),
+                outputs: results,
+                arena: scratch[0],
+            })),
+            Kind::Loop(turns) => Step::Loop(Box::new(turns.place(&operands, &results, &scratch))),
+        }
+    }
+}
+
+impl Turns {
+    fn place(&self, operands: &[Address], results: &[Address], scratch: &[Address]) -> Loop {
+        let (arena, flag, mut spares) = (scratch[0], scratch[1], scratch[2..].iter().copied());
+        let carried =
+            izip!(operands, results, &self.in_place).map(|(&initial, &result, &in_place)| {
+                Carried { initial, result, spare: if in_place { None } else { spares.next() } }
+            });
+        let strided = |addresses: &[Address], strides: &[Dim]| {
+            let places = izip!(&addresses[self.in_place.len()..], strides);
+            places.map(|(&first, &stride)| Strided { first, stride }).collect()
+        };
+        Loop {
+            repeat: match self.end {
+                End::Counted { length, reverse } => Repeat::Counted { length, reverse },
+                End::While(ref test) => Repeat::While { test: test.clone(), flag },
+            },
+            body: self.body.clone(),
+            carried: carried.collect(),
+            inputs: strided(operands, &self.input_strides),
+            outputs: strided(results, &self.output_strides),
+            seed: self.seed.clone(),
+            settle: self.settle.clone(),
+            arena,
         }
     }
 }
@@ -130,20 +145,27 @@ fn lower_loop(
     lowering: &mut Lowering,
 ) -> Result<Kind, Diagnostic> {
     let params = body.params().iter().map(|param| body.ty(param.value)).collect_vec();
-    let mut copy = Builder::region();
-    let carried = params[..carries].iter().enumerate();
-    let carried =
-        carried.map(|(index, &ty)| copy.param(&index.to_string(), ty.clone())).try_collect()?;
+    let (lowered, in_place) = lowering.loop_body(body, carries)?;
+    let mut copier = |which: bool| {
+        let mut copy = Builder::region();
+        let chosen = in_place.iter().positions(|&in_place| in_place == which);
+        let values = chosen
+            .map(|index| copy.param(&index.to_string(), params[index].clone()))
+            .try_collect()?;
+        lowering.body(&copy.finish(values)?)
+    };
     let stride =
         |(index, ty): (usize, &&TensorType)| if index < sequences { ty.bytes() } else { Dim::ZERO };
-    Ok(Kind::Loop {
+    Ok(Kind::Loop(Box::new(Turns {
         end,
-        body: lowering.body(body)?,
-        settle: lowering.body(&copy.finish(carried)?)?,
+        body: lowered,
+        seed: copier(true)?,
+        settle: copier(false)?,
+        in_place,
         input_strides: params[carries..].iter().enumerate().map(stride).collect(),
         output_strides: body.results()[carries..]
             .iter()
             .map(|&result| body.ty(result).bytes())
             .collect(),
-    })
+    })))
 }

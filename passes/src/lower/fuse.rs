@@ -29,6 +29,8 @@ pub(super) struct Fusion {
     pub stored: EntitySet<Value>,
     /// The stored values that must be row-major.
     pub row_major: EntitySet<Value>,
+    /// The operands of the scatters that the walk has passed.
+    updated: EntitySet<Value>,
     /// The uses of the values that the walk has not reached.
     uses: SecondaryMap<Value, Vec<Use>>,
 }
@@ -89,6 +91,9 @@ impl Fusion {
                 data.args.iter().for_each(|&operand| self.require_row_major(operand));
             }
             Class::Anchor => {
+                if let Op::Scatter { .. } = data.op {
+                    self.updated.insert(data.args[0]);
+                }
                 for &result in needed {
                     self.store(result);
                     self.row_major.insert(result);
@@ -162,6 +167,10 @@ impl Fusion {
             // Register tiles can only multiply what is in memory.
             (Class::Free, _) if matches!(inst.op, Op::Iota { .. }) => {
                 users.iter().all(|user| !user.in_reduction || once(user))
+            }
+            // Reading the table later would keep a scatter from updating it in place.
+            _ if matches!(inst.op, Op::Gather { .. }) && self.updated.contains(inst.args[0]) => {
+                false
             }
             (Class::Free, _) => users.len() <= MAX_USES,
             (Class::Pointwise, [user]) => once(user) && has_room(user),

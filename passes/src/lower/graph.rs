@@ -1,6 +1,6 @@
 //! The fused program as steps that read and write buffers, before strides and offsets are chosen.
 //!
-//! The steps that write a buffer all come before those that read it.
+//! Running the steps in the order in which they are stored gives the function's results.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use tfc_ir::kernel::{Base, Form};
@@ -38,6 +38,19 @@ impl Work {
             Self::Kernel(task) => task.inputs().collect(),
             Self::Control(control) => control.operands.clone(),
         }
+    }
+
+    /// Replaces each of its buffers.
+    pub fn rename(&mut self, new: impl Fn(Buffer) -> Buffer) {
+        let buffers: Vec<&mut Buffer> = match self {
+            Self::Kernel(task) => {
+                task.views.values_mut().filter_map(|view| view.buffer.as_mut()).collect()
+            }
+            Self::Control(control) => {
+                control.operands.iter_mut().chain(&mut control.results).collect()
+            }
+        };
+        buffers.into_iter().for_each(|buffer| *buffer = new(*buffer));
     }
 
     /// The buffers that it writes, in whole or in part.

@@ -32,7 +32,8 @@ pub(super) fn plan(graph: &Graph) -> Result<Memory, Diagnostic> {
     let size = |buffer: Buffer| {
         graph.buffers[buffer].ty.bytes().maximum(0).ceil_div(ALIGNMENT) * ALIGNMENT
     };
-    let in_arena = graph.buffers.keys().filter(|&buffer| graph.buffers[buffer].home == Home::Arena);
+    let written = graph.steps.values().flat_map(Work::writes).unique();
+    let in_arena = written.filter(|&buffer| graph.buffers[buffer].home == Home::Arena);
     let (fixed, symbolic): (Vec<_>, Vec<_>) = in_arena
         .map(|buffer| (buffer, size(buffer)))
         .partition(|(_, size)| size.as_usize().is_some());
@@ -53,16 +54,22 @@ pub(super) fn plan(graph: &Graph) -> Result<Memory, Diagnostic> {
 fn depth_first_order(graph: &Graph) -> Vec<Step> {
     let mut needs = DiGraph::<(), ()>::new();
     let mut writers = SecondaryMap::<Buffer, Option<NodeIndex>>::new();
-    let mut last_effect = None;
+    let mut readers = SecondaryMap::<Buffer, Vec<NodeIndex>>::new();
+    let mut last_control = None;
     for step in graph.steps.values() {
         let node = needs.add_node(());
+        // Checks keep their order, and so do loops, which may end only if an earlier check holds.
+        let is_control = matches!(step, Work::Control(_));
+        let mut earlier = Vec::from_iter(is_control.then(|| last_control.replace(node)).flatten());
         let size = |buffer: &Buffer| graph.buffers[*buffer].ty.bytes().estimate();
         let reads = step.reads().into_iter().unique().sorted_by(|a, b| size(a).total_cmp(&size(b)));
-        let mut earlier = reads.filter_map(|buffer| writers[buffer]).collect_vec();
-        earlier
-            .extend(step.writes().into_iter().filter_map(|buffer| writers[buffer].replace(node)));
-        if matches!(step, Work::Control(control) if control.has_effect) {
-            earlier.extend(last_effect.replace(node));
+        for buffer in reads {
+            earlier.extend(writers[buffer]);
+            readers[buffer].push(node);
+        }
+        for buffer in step.writes() {
+            earlier.extend(writers[buffer].replace(node));
+            earlier.append(&mut readers[buffer]);
         }
         // The search enters the edges of a node in the order in which they were added.
         needs.extend_with_edges(earlier.into_iter().map(|needed| (node, needed)));

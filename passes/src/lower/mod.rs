@@ -9,6 +9,7 @@ mod formula;
 mod fuse;
 mod graph;
 mod group;
+mod in_place;
 mod layout;
 mod memory;
 mod task;
@@ -48,7 +49,18 @@ struct Lowering<'a> {
 
 impl Lowering<'_> {
     fn body(&mut self, function: &Function) -> Result<Body, Diagnostic> {
-        let graph = graph::build(function, &fuse::fuse(function)?, self)?;
+        Ok(self.loop_body(function, 0)?.0)
+    }
+
+    /// Lowers a function whose first `carries` results are its first arguments in the next turn.
+    /// Gives also which of those it updates in place.
+    fn loop_body(
+        &mut self,
+        function: &Function,
+        carries: usize,
+    ) -> Result<(Body, Vec<bool>), Diagnostic> {
+        let mut graph = graph::build(function, &fuse::fuse(function)?, self)?;
+        let in_place = in_place::drop_copies(&mut graph, carries);
         let layouts = layout::assign(&graph, self.target);
         let memory = memory::plan(&graph)?;
 
@@ -67,10 +79,7 @@ impl Lowering<'_> {
             Work::Kernel(task) => Step::Launch(task.launch(|buffer| &layouts[buffer], address)),
             Work::Control(control) => control.step(address),
         });
-        Ok(Body {
-            guards: function.guards().to_vec(),
-            steps: steps.collect(),
-            arena_bytes: memory.arena_bytes,
-        })
+        let (guards, steps) = (function.guards().to_vec(), steps.collect());
+        Ok((Body { guards, steps, arena_bytes: memory.arena_bytes }, in_place))
     }
 }

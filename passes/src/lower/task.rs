@@ -106,6 +106,23 @@ impl Task {
         self.views.values().skip(1).filter_map(|view| view.buffer)
     }
 
+    /// The source and the target, if the task copies all of the one to all of the other as it is.
+    pub fn as_copy(&self) -> Option<[Buffer; 2]> {
+        let ([target, source], [_load]) =
+            (self.views.values().as_slice(), self.nodes.values().as_slice())
+        else {
+            return None;
+        };
+        let is_whole = |view: &View| {
+            let mut axes = view.map.iter().zip(&self.extents).enumerate();
+            let follows = |(axis, (&index, &extent)): (usize, (&Index, &Dim))| {
+                index == Index::along(axis) || extent == Dim::ONE
+            };
+            view.ty.shape == self.extents && axes.all(follows)
+        };
+        (is_whole(source) && is_whole(target)).then_some([source.buffer?, target.buffer?])
+    }
+
     /// The task's axes, one for each of `extents`, when its buffers have these layouts.
     pub fn axes<'a>(&self, layout: impl Fn(Buffer) -> &'a Layout) -> Vec<Axis> {
         let still = || self.views.keys().map(|_| Dim::ZERO).collect();

@@ -1,0 +1,46 @@
+//! Updates in place: drops a copy whose source is never read again, and lets the two be one buffer.
+//!
+//! A scatter starts as a copy of its operand, so without this a loop that fills an array one row at a
+//! time would copy all of it on every turn.
+
+use cranelift_entity::SecondaryMap;
+use tfc_ir::kernel::Base;
+
+use super::graph::{Buffer, Graph, Home, Layout, Work};
+
+/// Drops such copies from `graph`, whose first `carries` inputs a loop replaces by the outputs at the
+/// same positions. Gives for each of those whether the graph now expects to find it in its output.
+pub(super) fn drop_copies(graph: &mut Graph, carries: usize) -> Vec<bool> {
+    let mut in_place = vec![false; carries];
+    let mut merged = SecondaryMap::<Buffer, Option<Buffer>>::new();
+    let mut read_later = SecondaryMap::<Buffer, bool>::new();
+    let mut kept = Vec::new();
+    for mut work in std::mem::take(&mut graph.steps).into_iter().map(|(_, work)| work).rev() {
+        let reads = work.reads();
+        work.rename(|buffer| merged[buffer].unwrap_or(buffer));
+        let copy = if let Work::Kernel(task) = &work { task.as_copy() } else { None };
+        let is_dropped = copy.is_some_and(|[source, target]| {
+            let (from, to) = (&graph.buffers[source], &graph.buffers[target]);
+            let alike = to.layout == Some(Layout::RowMajor)
+                && !matches!(from.layout, Some(Layout::Strided(_)));
+            if read_later[reads[0]] || !alike {
+                return false;
+            }
+            match (from.home, to.home) {
+                (Home::Arena, _) => {}
+                (Home::Outside(Base::Input(input)), Home::Outside(Base::Output(output)))
+                    if input == output && input < carries =>
+                {
+                    in_place[input] = true
+                }
+                _ => return false,
+            }
+            merged[source] = Some(target);
+            true
+        });
+        reads.into_iter().for_each(|buffer| read_later[buffer] = true);
+        kept.extend((!is_dropped).then_some(work));
+    }
+    graph.steps = kept.into_iter().rev().collect();
+    in_place
+}
