@@ -9,8 +9,8 @@ use crate::rewrite::{Rewriter, emit, everywhere, rewrite};
 
 /// The function for inputs in which each named size has the given value.
 ///
-/// It accepts exactly those of them that `function` does: the guards carry over, so a size fixed to
-/// 1 does not start to stretch, and a guard that can no longer hold is an error.
+/// The guards carry over, so a size fixed to 1 does not start to stretch. One that can no longer hold
+/// is an error, even in a region that might never run.
 pub fn fix_dims(function: &Function, sizes: &[(Symbol, usize)]) -> Result<Function, Diagnostic> {
     let known = symbols(function);
     let mut fixed = HashMap::new();
