@@ -1,14 +1,16 @@
 //! Random single contractions and reductions, large enough to reach every schedule's loops, with
-//! elementwise ops before and after them. Floats hold small whole numbers, so results are exact.
+//! elementwise ops before and after them. Floats hold small whole numbers, so all but
+//! log-sum-exps are exact.
 
 use fastrand::Rng;
 use itertools::Itertools;
 use tfc_ir::einsum::Notation;
-use tfc_ir::{BinaryOp, Combiner, CompareOp, Dim, Op, Permutation, TensorType, UnaryOp};
+use tfc_ir::{BinaryOp, Combiner, CompareOp, Dim, Op, Permutation, Semiring, TensorType, UnaryOp};
 use tfc_runtime::DType;
 
-use crate::data::{Elements, one_in, pick, shuffled};
-use crate::draft::{Case, Draft, Node};
+use crate::case::Case;
+use crate::data::{self, Elements, one_in, pick, shuffled};
+use crate::draft::{Draft, Node};
 use crate::exactness::is_inexact;
 
 /// The most multiply-adds of a case.
@@ -112,10 +114,16 @@ fn contraction(draft: &mut Draft, dtype: DType, labels: &[(Role, Dim)]) -> Optio
     let [left, right, output] = [0, 1, 2].map(|tensor| term(&mut draft.rng, labels, tensor));
     let terms = if draft.rng.bool() { vec![left, right] } else { vec![right, left] };
     let shape = |term: &[usize]| term.iter().map(|&label| labels[label].1).collect();
-    let operands = terms.iter().map(|term| operand(draft, dtype, shape(term))).collect_vec();
+    let mut operands = terms.iter().map(|term| operand(draft, dtype, shape(term))).collect_vec();
+    let semiring = data::semiring(&mut draft.rng, dtype);
+    if semiring == Semiring::MaxTimes {
+        for operand in &mut operands {
+            *operand = draft.push(Op::Unary(UnaryOp::Abs), &[*operand])?;
+        }
+    }
     let ranks = terms.iter().map(Vec::len).collect_vec();
     let (spec, order) = Notation::from_labels(terms, Some(output)).resolve(&ranks).unwrap();
-    draft.push(Op::Einsum { spec, order }, &operands)
+    draft.push(Op::Einsum { spec, order, semiring }, &operands)
 }
 
 /// Reduces the left operand alone.
@@ -181,6 +189,8 @@ fn elementwise(draft: &mut Draft, x: Node) -> Option<Node> {
         _ => binary.accepts(dtype).then_some(Op::Binary(binary))?,
     };
     let mut args = vec![x];
-    args.extend((op.arity() == 2).then(|| repeated(draft, dtype, &shape)));
+    args.extend(
+        matches!(op, Op::Binary(_) | Op::Compare(_)).then(|| repeated(draft, dtype, &shape)),
+    );
     draft.push(op, &args)
 }

@@ -1,6 +1,7 @@
 //! Random elements and layouts.
 
 use fastrand::Rng;
+use tfc_ir::Semiring;
 use tfc_runtime::{Complex, DType, Kind, Scalar, Tensor};
 
 /// What the elements of an input or a constant are like.
@@ -8,6 +9,8 @@ use tfc_runtime::{Complex, DType, Kind, Scalar, Tensor};
 pub enum Elements {
     /// Whole numbers up to this magnitude; for a complex number, `|re| + |im|`.
     Whole(u8),
+    /// Integers that mostly lie in an axis of this extent, and often in a small part of it.
+    Indices(usize),
     /// Anything, with a bias to the values that break rewrites and kernels.
     Any,
 }
@@ -16,19 +19,23 @@ impl Elements {
     pub fn bound(self) -> Option<f64> {
         match self {
             Self::Whole(bound) => Some(bound.into()),
-            Self::Any => None,
+            Self::Indices(_) | Self::Any => None,
         }
     }
 
     pub fn tensor(self, rng: &mut Rng, dtype: DType, shape: &[usize]) -> Tensor {
         // Long products and extremes need tensors without zeros or NaNs, or they all come out alike.
         let oddities = pick(rng, &[0.0, 0.02, 0.3, 0.95]);
+        let crowded = one_in(rng, 4);
         let element = |_| {
             let odd = rng.f64() < oddities;
             match (self, dtype.kind()) {
                 (_, Kind::Bool) => Scalar::Bool(!odd),
                 (Self::Whole(_), _) if odd && one_in(rng, 4) => Scalar::Int(0),
                 (Self::Whole(bound), kind) => whole(rng, kind, bound.into()),
+                (Self::Indices(extent), _) if odd && rng.bool() => stray(rng, extent as i64),
+                (Self::Indices(_), _) if crowded => Scalar::Int(rng.i64(0..3)),
+                (Self::Indices(extent), _) => Scalar::Int(rng.i64(0..extent.max(1) as i64)),
                 (Self::Any, Kind::Signed | Kind::Unsigned) => integer(rng, dtype, odd),
                 (Self::Any, Kind::Float) => Scalar::Float(float(rng, odd)),
                 (Self::Any, Kind::Complex) => Complex::new(float(rng, odd), float(rng, odd)).into(),
@@ -36,6 +43,26 @@ impl Elements {
         };
         Tensor::from_scalars(dtype, shape, (0..shape.iter().product()).map(element)).unwrap()
     }
+}
+
+/// The dtypes that `dtype` can be bitcast to.
+pub fn bitcasts(dtype: DType) -> impl Iterator<Item = DType> {
+    let is_plain = |dtype: DType| dtype.is_integer() || dtype.is_float();
+    let suits = move |&to: &DType| is_plain(dtype) && is_plain(to) && to.size() == dtype.size();
+    DType::ALL.into_iter().filter(suits)
+}
+
+/// The semirings over `dtype`.
+pub fn semirings(dtype: DType) -> impl Iterator<Item = Semiring> {
+    Semiring::ALL
+        .iter()
+        .copied()
+        .filter(move |&semiring| semiring == Semiring::Arithmetic || dtype.is_float())
+}
+
+/// A semiring over `dtype`, and more often the usual one than any other.
+pub fn semiring(rng: &mut Rng, dtype: DType) -> Semiring {
+    pick(rng, &semirings(dtype).chain([Semiring::Arithmetic; 3]).collect::<Vec<_>>())
 }
 
 /// One of `items`, which must not be empty.
@@ -75,6 +102,12 @@ fn whole(rng: &mut Rng, kind: Kind, bound: i64) -> Scalar {
     let imaginary = if kind == Kind::Complex { rng.i64(0..=magnitude) } else { 0 };
     let mut signed = |part: i64| if kind != Kind::Unsigned && rng.bool() { -part } else { part };
     Complex::new(signed(magnitude - imaginary) as f64, signed(imaginary) as f64).into()
+}
+
+/// An index at or beyond an end of an axis, or one that looks fine once it is narrowed or scaled.
+fn stray(rng: &mut Rng, extent: i64) -> Scalar {
+    let near = pick(rng, &[-1, 0, extent - 1, extent, -extent, 1 << 32, 1 << 62, i64::MIN]);
+    Scalar::Int(near.wrapping_add(rng.i64(-1..=1)))
 }
 
 fn integer(rng: &mut Rng, dtype: DType, odd: bool) -> Scalar {

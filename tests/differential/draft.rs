@@ -1,48 +1,20 @@
-//! A random function under construction, and the finished case with its inputs and right answers.
+//! A random function under construction, with the regions that are open in it.
 //!
-//! An op is added only if [`Facts`] show that its result can be judged.
+//! An op is added only if [`Facts`] show that its result can be judged, or if its maker vouches for
+//! that. Inputs may be asked for anywhere: each open region takes them as further operands.
 
 use fastrand::Rng;
 use itertools::Itertools;
 use tfc_ir::{
-    Builder, Dim, Function, Guard, Literal, Op, Relation, Symbol, Target, TensorType, Value, interp,
+    Builder, Dim, Function, Guard, InstData, Literal, Op, Region, Relation, Symbol, Target,
+    TensorType, Value, interp,
 };
-use tfc_runtime::{DType, ErrorKind, Result, Tensor};
+use tfc_runtime::{DType, ErrorKind};
 
+use crate::case::{Call, Case};
 use crate::data::{self, Elements, one_in, pick};
 use crate::exactness::{Facts, Operand};
-use crate::judge::{self, Failure, Tolerance};
-
-/// A function, and calls of it whose outcomes the interpreter has given.
-pub struct Case {
-    pub function: Function,
-    pub target: Target,
-    /// One for each result.
-    pub tolerances: Vec<Tolerance>,
-    pub calls: Vec<Call>,
-}
-
-pub struct Call {
-    pub inputs: Vec<Tensor>,
-    /// An error only where a guard fails.
-    pub expected: Result<Vec<Tensor>>,
-}
-
-impl Case {
-    /// Checks that `run` gives the expected outcome of each call.
-    pub fn judge(&self, run: impl Fn(&[Tensor]) -> Result<Vec<Tensor>>) -> Result<(), Failure> {
-        self.calls.iter().enumerate().try_for_each(|(number, call)| {
-            let tolerances = self.tolerances.iter().copied();
-            match (run(&call.inputs), &call.expected) {
-                (Ok(results), Ok(expected)) => judge::compare(&results, expected, tolerances),
-                (Err(error), Err(_)) if error.kind() == ErrorKind::Guard => Ok(()),
-                (Ok(_), Err(expected)) => Err(format!("it does not fail with `{expected}`")),
-                (Err(error), _) => Err(format!("unexpected: {error}")),
-            }
-            .map_err(|failure| format!("run {number}: {failure}"))
-        })
-    }
-}
+use crate::judge;
 
 /// A value, and what is known of it.
 #[derive(Clone, Copy)]
@@ -59,11 +31,43 @@ struct Size {
     largest: usize,
 }
 
+/// The function, or a region in it.
+pub struct Scope {
+    builder: Builder,
+    /// Every value so far.
+    nodes: Vec<Node>,
+    /// The values from outside that a region came to need, which are its last parameters.
+    pub captured: Vec<Node>,
+}
+
+impl Scope {
+    fn new(builder: Builder) -> Self {
+        Self { builder, nodes: Vec::new(), captured: Vec::new() }
+    }
+
+    /// Adds a parameter to a region.
+    pub fn param(&mut self, ty: TensorType, facts: Facts) -> Node {
+        let name = format!("r{}", self.builder.function().params().len());
+        let value = self.builder.param(&name, ty).unwrap();
+        self.record(value, facts)
+    }
+
+    pub fn finish(self, results: &[Node]) -> Region {
+        Region::new(self.builder.finish(values(results)).unwrap())
+    }
+
+    fn record(&mut self, value: Value, facts: Facts) -> Node {
+        self.nodes.push(Node { value, facts });
+        Node { value, facts }
+    }
+}
+
 pub struct Draft {
     pub rng: Rng,
-    /// Every value so far.
-    pub nodes: Vec<Node>,
-    builder: Builder,
+    /// Where ops are added.
+    scope: Scope,
+    /// The scopes around that one, from the function inwards.
+    outer: Vec<Scope>,
     sizes: Vec<Size>,
     /// For each parameter, what its inputs hold.
     elements: Vec<Elements>,
@@ -71,12 +75,42 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(rng: Rng) -> Self {
-        let builder = Builder::new("main");
-        Self { rng, nodes: Vec::new(), builder, sizes: Vec::new(), elements: Vec::new() }
+        let scope = Scope::new(Builder::new("main"));
+        Self { rng, scope, outer: Vec::new(), sizes: Vec::new(), elements: Vec::new() }
+    }
+
+    /// Every value so far in the innermost scope.
+    pub fn nodes(&self) -> &[Node] {
+        &self.scope.nodes
     }
 
     pub fn ty(&self, node: Node) -> TensorType {
-        self.builder.ty(node.value).clone()
+        self.scope.builder.ty(node.value).clone()
+    }
+
+    /// How many regions are open.
+    pub fn depth(&self) -> usize {
+        self.outer.len()
+    }
+
+    /// Opens a region, and returns its parameters. Their types are as given if the guards hold.
+    pub fn enter(&mut self, params: &[(TensorType, Facts)]) -> Vec<Node> {
+        self.outer.push(std::mem::replace(&mut self.scope, Scope::new(Builder::region())));
+        let param = |(ty, facts): &(TensorType, Facts)| {
+            let renamed = one_in(&mut self.rng, 3);
+            let rename = |twin| {
+                let size = self.sizes.iter().find(|size| renamed && size.twin == twin)?;
+                Some(size.symbol.into())
+            };
+            let shape = ty.shape.iter().map(|extent| extent.substitute(rename));
+            self.scope.param(TensorType::new(ty.dtype, shape), *facts)
+        };
+        params.iter().map(param).collect()
+    }
+
+    /// Goes back to the scope around the innermost region, and returns that region.
+    pub fn leave(&mut self) -> Scope {
+        std::mem::replace(&mut self.scope, self.outer.pop().expect("a region is open"))
     }
 
     /// A new size from 0 to `largest`, with a parameter that binds it.
@@ -96,7 +130,7 @@ impl Draft {
         dim.substitute(|symbol| Some(size(symbol)?.largest.into())).as_usize().unwrap()
     }
 
-    /// A new parameter whose type is `ty` if the guards hold. A static one may have any strides.
+    /// A new input whose type is `ty` if the guards hold. A static one may have any strides.
     pub fn param(&mut self, mut ty: TensorType, elements: Elements) -> Node {
         for extent in &mut ty.shape {
             let size = self.sizes.iter().find(|size| Dim::from(size.symbol) == *extent);
@@ -109,49 +143,68 @@ impl Draft {
         let (name, facts) =
             (format!("p{}", self.elements.len()), Facts::given(ty.dtype, elements.bound()));
         self.elements.push(elements);
-        let value = self.builder.strided_param(&name, ty, strides).unwrap();
-        self.record(value, facts)
+
+        let mut scopes = self.outer.iter_mut().chain([&mut self.scope]);
+        let function = scopes.next().expect("the function is a scope");
+        let value = function.builder.strided_param(&name, ty.clone(), strides).unwrap();
+        scopes.fold(function.record(value, facts), |outside, region| {
+            region.captured.push(outside);
+            region.param(ty.clone(), facts)
+        })
     }
 
     pub fn constant(&mut self, dtype: DType, shape: &[usize], elements: Elements) -> Node {
         let literal = Literal(elements.tensor(&mut self.rng, dtype, shape));
-        self.source(Op::Constant(literal), Facts::given(dtype, elements.bound()))
+        self.vouch(Op::Constant(literal), &[], &[Facts::given(dtype, elements.bound())])[0]
     }
 
-    /// Adds an op that has no operands.
-    pub fn source(&mut self, op: Op, facts: Facts) -> Node {
-        let value = self.builder.push(op, &[]).unwrap();
-        self.record(value, facts)
-    }
-
-    /// Adds an op that has operands, unless its result could not be judged.
+    /// Adds an op that has operands and one result, unless that could not be judged.
     pub fn push(&mut self, op: Op, args: &[Node]) -> Option<Node> {
         let operand = |&node: &Node| {
-            let TensorType { dtype, shape } = self.builder.ty(node.value);
+            let TensorType { dtype, shape } = self.ty(node);
             let largest = shape.iter().map(|&extent| self.largest(extent)).collect();
             let may_be_empty = shape.iter().any(|&extent| !(extent - 1).is_non_negative());
-            Operand { dtype: *dtype, largest, may_be_empty, facts: node.facts }
+            Operand { dtype, largest, may_be_empty, facts: node.facts }
         };
         let facts = Facts::after(&op, &args.iter().map(operand).collect_vec())?;
-        let value = self.builder.push(op, &args.iter().map(|arg| arg.value).collect_vec()).unwrap();
-        Some(self.record(value, facts))
+        Some(self.vouch(op, args, &[facts])[0])
+    }
+
+    /// Adds an op whose results the caller knows to have these `facts`.
+    pub fn vouch(&mut self, op: Op, args: &[Node], facts: &[Facts]) -> Vec<Node> {
+        let inst = self.scope.builder.append(op, &values(args)).unwrap();
+        let results = self.scope.builder.function()[inst].results.clone();
+        let record = |(value, &facts)| self.scope.record(value, facts);
+        results.into_iter().zip_eq(facts).map(record).collect()
     }
 
     pub fn guard(&mut self, relation: Relation) {
-        self.builder.guard(Guard::stated(relation)).unwrap();
+        self.scope.builder.guard(Guard::stated(relation)).unwrap();
     }
 
-    /// The values that no op uses.
+    /// The most points that the op which gives `node` visits: the elements of a scatter's updates, of
+    /// a fold's operand, or of any other result.
+    pub fn work(&self, node: Node) -> usize {
+        let function = self.scope.builder.function();
+        let visited = match function.producer(node.value) {
+            Some(InstData { op: Op::Scatter { .. }, args, .. }) => args[1],
+            Some(InstData { op: Op::Fold { .. }, args, .. }) => args[0],
+            _ => node.value,
+        };
+        self.largest(function.ty(visited).elements())
+    }
+
+    /// The values of the innermost scope that no op uses.
     pub fn unused(&self) -> Vec<Node> {
-        let used = self.builder.function().insts().flat_map(|(_, inst)| &inst.args).collect_vec();
-        self.nodes.iter().copied().filter(|node| !used.contains(&&node.value)).collect()
+        let insts = self.scope.builder.function().insts();
+        let used = insts.flat_map(|(_, inst)| &inst.args).collect_vec();
+        self.nodes().iter().copied().filter(|node| !used.contains(&&node.value)).collect()
     }
 
     /// The case that returns `results`. If it has symbols, it is called at their largest values, at
     /// random ones, and at some that are 0 or 1 or differ from their twins.
     pub fn finish(mut self, results: &[Node]) -> Case {
-        let values = results.iter().map(|node| node.value).collect();
-        let function = std::mem::take(&mut self.builder).finish(values).unwrap();
+        let function = std::mem::take(&mut self.scope.builder).finish(values(results)).unwrap();
         let choices: [fn(&mut Rng, usize) -> [usize; 2]; 3] = [
             |_, largest| [largest; 2],
             |rng, largest| [rng.usize(..=largest); 2],
@@ -159,7 +212,7 @@ impl Draft {
         ];
         let choices = &choices[..if self.sizes.is_empty() { 1 } else { choices.len() }];
         let calls = choices.iter().map(|&choose| self.call(&function, choose)).collect();
-        let tolerances = results.iter().map(|node| node.facts.tolerance()).collect();
+        let tolerances = results.iter().map(|node| node.facts.tolerance).collect();
         Case { function, target: Target::GENERIC, tolerances, calls }
     }
 
@@ -187,13 +240,13 @@ impl Draft {
         let inputs = judge::laid_out(function, &inputs).unwrap();
         let expected = interp::run(function, &inputs);
         if let Err(error) = &expected {
-            assert_eq!(error.kind(), ErrorKind::Guard, "{error}\n{function}");
+            let foreseen = matches!(error.kind(), ErrorKind::Guard | ErrorKind::Check);
+            assert!(foreseen, "{error}\n{function}");
         }
         Call { inputs, expected }
     }
+}
 
-    fn record(&mut self, value: Value, facts: Facts) -> Node {
-        self.nodes.push(Node { value, facts });
-        Node { value, facts }
-    }
+fn values(nodes: &[Node]) -> Vec<Value> {
+    nodes.iter().map(|node| node.value).collect()
 }

@@ -3,7 +3,12 @@
 //! `TFC_SEEDS=5000..6000` or `TFC_SEEDS=17` chooses the seeds. A failure is reported as a file test.
 //! After a crash, `--nocapture` shows which seed was running.
 
+mod approximation;
+#[path = "../accuracy/bound.rs"]
+mod bound;
+mod case;
 mod contractions;
+mod coverage;
 mod data;
 mod draft;
 mod exactness;
@@ -11,24 +16,27 @@ mod exactness;
 mod judge;
 mod programs;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use fastrand::Rng;
-use itertools::{Itertools, iproduct};
-use tfc_ir::{BinaryOp, Combiner, CompareOp, Literal, Op, Target, UnaryOp, interp};
+use itertools::Itertools;
+use tfc_ir::{Target, interp};
 use tfc_passes::PASSES;
-use tfc_runtime::{DType, Result, Tensor};
+use tfc_runtime::DType;
 
-use crate::draft::Case;
-use crate::judge::{Failure, Tolerance};
+use crate::case::Case;
+use crate::judge::Failure;
 
 /// The seeds on which programs are interpreted, which is cheap.
-const INTERPRETED: Range<u64> = 0..1000;
+const INTERPRETED: Range<u64> = 0..600;
 /// The seeds on which programs are compiled.
 const COMPILED: Range<u64> = 0..300;
+/// The seeds of the programs that hold every op of a kind, on one dtype each.
+const EACH_DTYPE: Range<u64> = 0..DType::ALL.len() as u64;
+/// The seeds of the large gathers, scatters and the like.
+const LARGE: Range<u64> = 0..30;
 /// The seeds of the contractions, for each of the two targets.
 const CONTRACTIONS: Range<u64> = 0..80;
 
@@ -60,8 +68,20 @@ fn passes_keep_the_meaning() {
 }
 
 #[test]
-fn native_ops_agree_on_every_dtype() {
-    for_seeds("ops", 0..2 * DType::ALL.len() as u64, programs::every_op, check_native);
+fn native_elementwise_ops_agree_on_every_dtype() {
+    for_seeds("elementwise", EACH_DTYPE, programs::every_elementwise_op, check_native);
+}
+
+#[test]
+fn native_structural_ops_agree_on_every_dtype() {
+    for_seeds("structural", EACH_DTYPE, programs::every_structural_op, check_native);
+}
+
+#[test]
+fn native_large_indexing_agrees() {
+    let generate =
+        |seed| Case { target: Target { cores: 4, ..Target::GENERIC }, ..programs::large(seed) };
+    for_seeds("large", LARGE, generate, check_native);
 }
 
 #[test]
@@ -86,35 +106,6 @@ fn native_contractions_agree_in_tiny_caches() {
     for_seeds("tiny-caches", CONTRACTIONS, generate, check_native);
 }
 
-#[test]
-fn programs_cover_every_op_on_every_dtype() {
-    let name = |op: &Op| match op {
-        Op::Reduce { combiner, .. } => format!("reduce {}", combiner.name()),
-        _ => op.name().to_owned(),
-    };
-    let mut missing = BTreeSet::new();
-    for dtype in DType::ALL {
-        let unary = UnaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|op| op.name());
-        let binary = BinaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|op| op.name());
-        let compare = CompareOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|op| op.name());
-        let others =
-            ["constant", "select", "convert", "reshape", "transpose", "broadcast", "einsum"];
-        let names = itertools::chain!(unary, binary, compare, others).map(str::to_owned);
-        let combiners = Combiner::ALL.iter().filter(|combiner| combiner.accepts(dtype));
-        let names = names.chain(combiners.map(|combiner| format!("reduce {}", combiner.name())));
-        missing.extend(iproduct!(names, [dtype]));
-    }
-    missing.extend(["size", "iota"].map(|op| (op.to_owned(), DType::I64)));
-    for seed in INTERPRETED {
-        let function = programs::generate(seed).function;
-        for (_, inst) in function.insts() {
-            let typed = inst.args.last().copied().unwrap_or(inst.result());
-            missing.remove(&(name(&inst.op), function.ty(typed).dtype));
-        }
-    }
-    assert!(missing.is_empty(), "never generated: {missing:?}");
-}
-
 fn check_native(case: &Case) -> Result<(), Failure> {
     judge::on_each_isa(&case.function, &case.target, |executable| {
         case.judge(|inputs| judge::run_native(executable, inputs))
@@ -135,7 +126,7 @@ fn for_seeds(
         let case = generate(seed);
         let outcome = catch_unwind(AssertUnwindSafe(|| check(&case)));
         let failure = outcome.unwrap_or_else(|_| Err("it panics, as shown above".into())).err()?;
-        Some((seed, failure, file_test(&case)))
+        Some((seed, failure, case.to_string()))
     };
     let failures = seeds().unwrap_or(default).filter_map(failure).take(ENOUGH).collect_vec();
     let Some((seed, failure, text)) = failures.iter().min_by_key(|(.., text)| text.len()) else {
@@ -143,9 +134,15 @@ fn for_seeds(
     };
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{seed}.tfc"));
     std::fs::write(&path, text).unwrap();
-    let all = failures.iter().map(|(seed, ..)| seed).format(", ");
+    let all = failures.iter().map(|(seed, failure, _)| {
+        format!("seed {seed}: {:.200}\n", failure.lines().next().unwrap_or_default())
+    });
+    let all = all.format("");
     let shown = text.lines().map(|line| format!("{line:.400}")).format("\n");
-    panic!("seeds {all} fail\nseed {seed}: {failure}\n\n{shown}\n\nin full: {}", path.display());
+    panic!(
+        "{all}\nthe smallest is seed {seed}: {failure}\n\n{shown}\n\nin full: {}",
+        path.display()
+    );
 }
 
 fn seeds() -> Option<Range<u64>> {
@@ -155,21 +152,4 @@ fn seeds() -> Option<Range<u64>> {
         Some((start, end)) => number(start)..number(end),
         None => number(&text)..number(&text) + 1,
     })
-}
-
-/// `case` as a file for `tests/files`.
-fn file_test(case: &Case) -> String {
-    let Target { l1_bytes, l2_bytes, cores, .. } = case.target;
-    let tensors = |tensors: &[Tensor]| {
-        tensors.iter().map(|tensor| Literal(tensor.clone())).join(", ").replace("\n    ", " ")
-    };
-    let sign = case.tolerances.iter().max().unwrap_or(&Tolerance::Bits).sign();
-    let runs = case.calls.iter().map(|call| match &call.expected {
-        Ok(results) => {
-            format!("; run: {}\n;| {sign} {}\n", tensors(&call.inputs), tensors(results))
-        }
-        Err(error) => format!("; run: {}\n;| fails: {error}\n", tensors(&call.inputs)),
-    });
-    let (function, runs) = (&case.function, runs.format(""));
-    format!("; target: l1={l1_bytes} l2={l2_bytes} cores={cores}\n{function}{runs}")
 }

@@ -5,27 +5,32 @@ use tfc_runtime::{DType, Scalar, Tensor};
 
 use super::Failure;
 
-/// The error allowed in an approximated function, relative and in units of the dtype's epsilon.
-const EPSILONS: f64 = 4.0;
-
 /// How far a result may be from the expected one. Integers must be equal under all of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tolerance {
     /// The same bits.
     Bits,
     /// The same value, so a zero may have either sign.
     Value,
-    /// A few units in the last place; for a complex number, those of its larger part.
-    Rounding,
+    /// Within the sum of two errors.
+    Near {
+        /// A relative error, in units of [`epsilon`]. For a complex number it is of the larger part.
+        epsilons: f64,
+        absolute: f64,
+    },
 }
 
 impl Tolerance {
+    /// A few units in the last place.
+    #[allow(dead_code, reason = "random programs know the bound of each op")]
+    pub const ROUNDING: Self = Self::Near { epsilons: 4.0, absolute: 0.0 };
+
     /// How a file test's `run` line asks for it.
     pub fn sign(self) -> &'static str {
         match self {
             Self::Bits => "==",
             Self::Value => "=0",
-            Self::Rounding => "~=",
+            Self::Near { .. } => "~=",
         }
     }
 }
@@ -64,8 +69,9 @@ pub fn compare(
 fn agree(result: Scalar, expected: Scalar, dtype: DType, tolerance: Tolerance) -> bool {
     let part_agrees = |x: f64, y: f64, scale: f64| {
         let exact = if tolerance == Tolerance::Bits { x.to_bits() == y.to_bits() } else { x == y };
-        let near = x.is_finite() && y.is_finite() && (x - y).abs() <= slack(dtype, scale);
-        exact || (x.is_nan() && y.is_nan()) || (near && tolerance == Tolerance::Rounding)
+        let within = |slack| x.is_finite() && y.is_finite() && (x - y).abs() <= slack;
+        let near = slack(tolerance, dtype, scale).is_some_and(within);
+        exact || near || (x.is_nan() && y.is_nan())
     };
     match (result, expected) {
         (Scalar::Float(x), Scalar::Float(y)) => part_agrees(x, y, y.abs()),
@@ -79,12 +85,22 @@ fn agree(result: Scalar, expected: Scalar, dtype: DType, tolerance: Tolerance) -
 }
 
 /// The error allowed near a number of magnitude `scale`. Subnormal numbers are evenly spaced.
-fn slack(dtype: DType, scale: f64) -> f64 {
-    let (epsilon, least_normal) = match dtype.real() {
-        DType::F16 => (2f64.powi(-10), 2f64.powi(-14)),
-        DType::BF16 => (2f64.powi(-7), f32::MIN_POSITIVE.into()),
-        DType::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
-        _ => (f64::EPSILON, f64::MIN_POSITIVE),
+fn slack(tolerance: Tolerance, dtype: DType, scale: f64) -> Option<f64> {
+    let Tolerance::Near { epsilons, absolute } = tolerance else { return None };
+    let least_normal = match dtype.real() {
+        DType::F16 => 2f64.powi(-14),
+        DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
+        _ => f64::MIN_POSITIVE,
     };
-    EPSILONS * epsilon * scale.max(least_normal)
+    Some(epsilons * epsilon(dtype) * scale.max(least_normal) + absolute)
+}
+
+/// The gap between 1 and the next number of `dtype`.
+pub fn epsilon(dtype: DType) -> f64 {
+    match dtype.real() {
+        DType::F16 => 2f64.powi(-10),
+        DType::BF16 => 2f64.powi(-7),
+        DType::F32 => f32::EPSILON.into(),
+        _ => f64::EPSILON,
+    }
 }

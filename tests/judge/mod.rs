@@ -1,7 +1,7 @@
 //! What the file tests and the differential tests share: when results agree, and how a function is
 //! taken through its text and to native code.
 
-mod compare;
+pub mod compare;
 mod layout;
 mod native;
 
