@@ -10,13 +10,17 @@ use crate::judge::Tolerance;
 use crate::judge::compare::epsilon;
 
 /// The tolerance of `op` on operands of `dtype` that are whole numbers up to `bound`, if there is
-/// one; or `None` if such operands can make its error as large as they like.
+/// one; or `None` if such operands can make its error unbounded.
 pub fn elementwise(op: &Op, dtype: DType, bound: Option<f64>) -> Option<Tolerance> {
     let mut ulps = crate::bound::bound(op, dtype).expect("the op is approximated");
     if dtype.is_complex() && *op == Op::Binary(BinaryOp::Pow) {
         // The error of `b log a` becomes a relative error of the result.
         let bound = bound.filter(|&bound| bound <= 4.0)?;
         ulps += 2.0 * bound * (bound.ln() + PI);
+    }
+    if dtype.is_complex() && *op == Op::Binary(BinaryOp::Div) {
+        // A quotient with an infinity in it may be a NaN.
+        bound?;
     }
     // The two terms of a `log_add_exp` may cancel.
     let cancels = *op == Op::Binary(BinaryOp::LogAddExp);
