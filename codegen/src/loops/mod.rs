@@ -209,7 +209,11 @@ pub enum Stmt {
         body: Vec<Stmt>,
     },
     /// Runs `test` and then `body` for as long as `test` leaves a scalar that is not zero.
-    While { test: Vec<Stmt>, condition: Val, body: Vec<Stmt> },
+    While {
+        test: Vec<Stmt>,
+        condition: Val,
+        body: Vec<Stmt>,
+    },
     /// Runs `body` if a scalar is not zero.
     If {
         condition: Val,

@@ -58,7 +58,12 @@ pub(super) fn reduce(
     let mut elements = rows.scalars();
     let totals = (0..shape.iter().product::<usize>()).map(|_| {
         let run = elements.by_ref().take(run);
-        let total = run.reduce(|a, b| scalar::binary(combiner.op(), wide, a, b));
+        // The larger of two complex numbers has a NaN in both parts or in neither, and so must the
+        // largest of one.
+        let is_extreme = matches!(combiner, Combiner::Max | Combiner::Min) && !axes.is_empty();
+        let start = is_extreme.then(|| combiner.identity(dtype));
+        let total =
+            start.into_iter().chain(run).reduce(|a, b| scalar::binary(combiner.op(), wide, a, b));
         total.unwrap_or_else(|| combiner.identity(dtype))
     });
     Tensor::from_scalars(dtype, shape, totals)

@@ -91,7 +91,7 @@ fn check_kernel(kernel: &Kernel) -> Outcome {
         "the result has the wrong dtype",
     )?;
     let writes_apart = matches!(kernel.form, Form::Scatter { .. })
-        || super::volume(&kernel.parallel) == Dim::ZERO
+        || kernel.axes().any(|axis| axis.extent == Dim::ZERO)
         || kernel.parallel.iter().all(|axis| axis.moves(Operand::OUTPUT));
     require(writes_apart, "two points store to one place")
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use tfc_ir::kernel::{Algebra, Form, Node, Operand, Term};
 use tfc_ir::{
-    BinaryOp, Combiner, CompareOp, Dim, Function, Indexing, InstData, Op, Semiring, Target, Value,
+    BinaryOp, CompareOp, Dim, Function, Indexing, InstData, Op, Semiring, Target, Value,
     accumulator,
 };
 use tfc_runtime::DType;
@@ -217,8 +217,8 @@ impl Formula<'_> {
         let initial = self.task.push(wide, Term::Constant(combiner.identity(wide).to_bits(wide)));
         let (total, item) = (self.task.push(wide, Term::Carry(0)), self.convert(item, dtype, wide));
         let mut next = self.task.push(wide, Term::Binary(combiner.op(), [total, item]));
-        if combiner == Combiner::Product && dtype.is_complex() {
-            // The first element stays as it is, but 1 times an infinite part makes a NaN.
+        if dtype.is_complex() {
+            // The first element stays as it is, but even the identity spreads a NaN to both parts.
             let (step, zero) =
                 (self.task.counter(Index::along(self.task.parallel)), self.size(Dim::ZERO));
             let is_first = self.task.push(DType::Bool, Term::Compare(CompareOp::Eq, [step, zero]));
