@@ -40,6 +40,7 @@ pub use tfc_frontend::{
     cond, einsum, fold, for_loop, guard, scan, scan_reverse, stack, while_loop,
 };
 pub use tfc_ir::{Dim, Order, Semiring};
+pub use tfc_passes::{Math, Objective, Progress};
 pub use tfc_runtime::{
     Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar, Signature,
     Tensor, bf16, f16, file, npy, npz,
@@ -48,7 +49,7 @@ pub use tfc_runtime::{
 pub use crate::executable::Executable;
 pub use crate::jit::{CacheStats, Jit, jit};
 pub use crate::network::Network;
-pub use crate::options::{Backend, Math, Options};
+pub use crate::options::{Backend, Options};
 pub use crate::pass::Pass;
 pub use crate::program::{Program, Stage};
 

@@ -1,9 +1,12 @@
-//! The choices that a user has in how a program is compiled and run. None of them changes which
-//! inputs a program accepts.
+//! The choices that a user has in how a program is compiled and run. Only a memory limit changes
+//! which inputs a program accepts.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tfc_ir::Order;
+use tfc_ir::{Order, Symbol};
+use tfc_passes::{Math, Objective, Progress, Settings, Watcher};
 
 /// How to compile and run a program. Start from [`Options::new`], and set what should differ.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,7 +15,7 @@ pub struct Options {
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) backend: Backend,
     pub(crate) order: Option<Order>,
-    pub(crate) math: Math,
+    pub(crate) optimiser: Settings,
 }
 
 impl Options {
@@ -37,8 +40,41 @@ impl Options {
     }
 
     /// Limits how floating-point arithmetic may be regrouped.
-    pub fn math(self, math: Math) -> Self {
-        Self { math, ..self }
+    pub fn math(mut self, math: Math) -> Self {
+        self.optimiser.math = math;
+        self
+    }
+
+    /// Chooses what the search for a contraction order makes small.
+    pub fn minimize(mut self, objective: Objective) -> Self {
+        self.optimiser.objective = objective;
+        self
+    }
+
+    /// Searches for orders for this long. Without a budget the effort grows with the contraction's
+    /// cost, and the same program always gets the same order.
+    pub fn budget(mut self, budget: Duration) -> Self {
+        self.optimiser.budget = Some(budget);
+        self
+    }
+
+    /// Calls `watch` now and then while a search with a [`budget`](Self::budget) runs.
+    pub fn on_progress(mut self, watch: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.optimiser.progress = Some(Watcher(Arc::new(watch)));
+        self
+    }
+
+    /// Bounds the memory for the intermediates of a call, by slicing contractions if need be. Inputs
+    /// and results do not count.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.optimiser.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Plans for calls in which the named size is about `size`. The code still serves every size.
+    pub fn size_hint(mut self, name: &str, size: usize) -> Self {
+        self.optimiser.hints.push((Symbol::new(name), size));
+        self
     }
 }
 
@@ -55,17 +91,4 @@ pub enum Backend {
     /// with the optimiser. It is slow, uses one thread, orders an einsum greedily unless its path
     /// is given, and has no code to save.
     Interpreter,
-}
-
-/// How floating-point arithmetic may be regrouped. All else is IEEE arithmetic, as written.
-///
-/// These are permissions. This release regroups nothing across ops, so both give the same code.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Math {
-    /// Sums of products may be regrouped, also across ops where a contraction is involved.
-    #[default]
-    Sums,
-    /// Only inside one einsum or one reduction.
-    Strict,
 }

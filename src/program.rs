@@ -10,6 +10,7 @@ use std::path::Path;
 use tfc_codegen::Listing;
 use tfc_frontend::{contraction, redeclare, stablehlo};
 use tfc_ir::{Function, Symbol, Target};
+use tfc_passes::Session;
 
 use crate::{
     Backend, Binding, Einsum, Error, ErrorKind, Executable, Extent, Options, Pass, Port, Result,
@@ -122,19 +123,19 @@ impl Program {
 
     /// The program after one pass of the optimiser.
     pub fn apply(&self, pass: Pass) -> Result<Self> {
-        Ok(self.holding(pass.0.apply(&self.function, &Target::host())?))
+        Ok(self.holding(pass.0.apply(&self.function, &self.session())?))
     }
 
     /// Optimises the program and generates code for this machine.
     pub fn compile(&self) -> Result<Executable> {
-        let Options { threads, backend, math, .. } = self.options;
-        let _span = tracing::debug_span!("compile", ?backend, ?math).entered();
+        let Options { threads, backend, .. } = self.options;
+        let _span = tracing::debug_span!("compile", ?backend).entered();
         match backend {
             Backend::Interpreter => Ok(Executable::interpreted(self)),
             Backend::Auto | Backend::Cranelift => {
-                let target = Target::host();
-                let optimised = tfc_passes::optimise(&self.function, &target)?;
-                let code = tfc_codegen::compile(&tfc_passes::lower(&optimised, &target)?, &target)?;
+                let session = self.session();
+                let (_, plan) = tfc_passes::plan_function(&self.function, &session)?;
+                let code = tfc_codegen::compile(&plan, &session.target)?;
                 let executable = Executable::native(self, code);
                 Ok(threads.into_iter().fold(executable, Executable::with_threads))
             }
@@ -143,8 +144,8 @@ impl Program {
 
     /// What compiling makes of the program by `stage`.
     pub fn emit(&self, stage: Stage) -> Result<String> {
-        let target = Target::host();
-        let optimised = tfc_passes::optimise(&self.function, &target)?;
+        let session = self.session();
+        let (optimised, plan) = tfc_passes::plan_function(&self.function, &session)?;
         let listing = match stage {
             Stage::Ir => return Ok(optimised.to_string()),
             Stage::Loops => Listing::Loops,
@@ -154,7 +155,7 @@ impl Program {
         if self.options.backend == Backend::Interpreter {
             return Err(Error::new(ErrorKind::Unsupported, "the interpreter generates no code"));
         }
-        tfc_codegen::listing(&tfc_passes::lower(&optimised, &target)?, &target, listing)
+        tfc_codegen::listing(&plan, &session.target, listing)
     }
 
     /// Writes `.tfc` text, with the present values of captured tensors as constants. On failure, a
@@ -169,6 +170,11 @@ impl Program {
         let tensors: Vec<_> = self.bindings.iter().map(Binding::get).collect();
         let function = redeclare::with_constants(&self.function, &tensors)?;
         Ok(Self { function, bindings: Vec::new(), options: self.options.clone() })
+    }
+
+    /// A new compilation for this machine, under the program's options.
+    pub(crate) fn session(&self) -> Session {
+        Session::new(Target::host(), self.options.optimiser.clone())
     }
 
     fn inputs(&self) -> &[tfc_ir::Param] {

@@ -193,11 +193,11 @@ impl Directives {
         let (mut function, mut kernels) = (function.clone(), None);
         for name in &self.passes {
             match (name.as_str(), PASSES.iter().find(|pass| pass.name == name)) {
-                (_, Some(pass)) => function = pass.apply(&function, &self.target)?,
-                ("optimise", _) => function = tfc_passes::optimise(&function, &self.target)?,
+                (_, Some(pass)) => function = pass.apply(&function, &self.target.into())?,
+                ("optimise", _) => function = tfc_passes::optimise(&function, &self.target.into())?,
                 ("lower", _) => {
-                    function = tfc_passes::optimise(&function, &self.target)?;
-                    kernels = Some(tfc_passes::lower(&function, &self.target)?.to_string());
+                    function = tfc_passes::optimise(&function, &self.target.into())?;
+                    kernels = Some(tfc_passes::lower(&function, &self.target.into())?.to_string());
                 }
                 _ => panic!("there is no pass `{name}`"),
             }

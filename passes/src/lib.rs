@@ -6,6 +6,7 @@
 mod control;
 mod cse;
 mod dce;
+mod driver;
 mod factor;
 mod flow;
 mod fold;
@@ -13,11 +14,16 @@ mod lower;
 mod order;
 mod pass;
 pub mod plan;
+mod remark;
 mod rewrite;
+mod session;
 mod simplify;
 mod specialise;
 mod views;
 
+pub use driver::plan_function;
 pub use lower::lower;
 pub use pass::{PASSES, PIPELINE, Pass, optimise};
+pub use remark::Remark;
+pub use session::{Math, Objective, Progress, Session, Settings, Watcher};
 pub use specialise::{fix_dims, with_order};

@@ -6,18 +6,19 @@
 
 use cranelift_entity::PrimaryMap;
 use itertools::Itertools;
-use tfc_ir::{Builder, Diagnostic, Function, Label, Op, Order, Target, Value, accumulator};
+use tfc_ir::{Builder, Diagnostic, Function, Label, Op, Order, Value, accumulator};
 use tfc_runtime::ErrorKind;
 
+use crate::Session;
 use crate::factor::{Factor, Whole, contract, extents, factors};
 use crate::plan::{Legs, Network, Node, Tree, plan};
 use crate::rewrite::{keep, rewrite};
 
-/// Orders every einsum by its own policy, for the least predicted time on `target`.
-pub(crate) fn order(function: &Function, target: &Target) -> Result<Function, Diagnostic> {
+/// Orders every einsum by its own policy, for the least predicted time on the target.
+pub(crate) fn order(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
     rewrite(function, |out, inst, args| match &inst.op {
         Op::Einsum { spec, order, semiring } => {
-            let result = split(out, Whole { spec, semiring: *semiring }, order, args, target);
+            let result = split(out, Whole { spec, semiring: *semiring }, order, args, session);
             Ok(vec![result.map_err(|diagnostic| diagnostic.at(inst.span))?])
         }
         _ => keep(out, inst, args),
@@ -29,7 +30,7 @@ fn split(
     whole: Whole,
     order: &Order,
     args: &[Value],
-    target: &Target,
+    session: &Session,
 ) -> Result<Value, Diagnostic> {
     let spec = whole.spec;
     let (dtype, extents) = (out.ty(args[0]).dtype, extents(out, spec, args));
@@ -37,9 +38,9 @@ fn split(
     let mut factors: Vec<Factor> = factors(spec, args).into_iter().map(unstretch).try_collect()?;
 
     let inputs = factors.iter().map(|factor| &factor.labels[..]);
-    let network = Network::new(inputs, spec.output(), |label| extents[label].estimate());
+    let network = Network::new(inputs, spec.output(), |label| session.estimate(extents[label]));
     let wide = accumulator(dtype);
-    let tree = plan(&network, order, &|work| work.cycles(wide, target))?;
+    let tree = plan(&network, order, &|work| work.cycles(wide, &session.target))?;
     if wide == dtype || is_one_step(&factors, &tree) {
         return emit_tree(out, whole, factors, &tree);
     }

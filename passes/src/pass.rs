@@ -1,10 +1,10 @@
 //! The passes by name, and the sequence in which they run by default.
 
-use tfc_ir::{Diagnostic, Function, Target, verify};
+use tfc_ir::{Diagnostic, Function, verify};
 use tfc_runtime::ErrorKind;
 
 use crate::rewrite::everywhere;
-use crate::{control, cse, dce, fold, order, simplify};
+use crate::{Session, control, cse, dce, fold, order, simplify};
 
 /// A rewrite of a whole function that keeps its signature, its guards and its meaning, and the
 /// order of its effects. It reaches into every region.
@@ -17,13 +17,13 @@ pub struct Pass {
     /// One line for a list of passes.
     pub summary: &'static str,
     /// The rewrite itself, unverified.
-    pub run: fn(&Function, &Target) -> Result<Function, Diagnostic>,
+    pub run: fn(&Function, &Session) -> Result<Function, Diagnostic>,
 }
 
 impl Pass {
     /// Runs the pass, then the verifier. An invalid result is an internal error naming the pass.
-    pub fn apply(&self, function: &Function, target: &Target) -> Result<Function, Diagnostic> {
-        let result = (self.run)(function, target)?;
+    pub fn apply(&self, function: &Function, session: &Session) -> Result<Function, Diagnostic> {
+        let result = (self.run)(function, session)?;
         verify(&result).map_err(|fault| Diagnostic {
             kind: ErrorKind::Internal,
             message: format!("pass {} made an invalid function: {}", self.name, fault.message),
@@ -66,7 +66,7 @@ const DCE: Pass = Pass {
 const ORDER: Pass = Pass {
     name: "order",
     summary: "Splits each einsum into steps of one or two operands, in the order its policy asks for",
-    run: |function, target| everywhere(function, &|part| order::order(part, target)),
+    run: |function, session| everywhere(function, &|part| order::order(part, session)),
 };
 
 /// Every pass, once.
@@ -81,6 +81,6 @@ pub const PIPELINE: &[&Pass] =
     &[&CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &ORDER, &FOLD, &CSE, &DCE];
 
 /// Applies each pass of the [`PIPELINE`].
-pub fn optimise(function: &Function, target: &Target) -> Result<Function, Diagnostic> {
-    PIPELINE.iter().try_fold(function.clone(), |function, pass| pass.apply(&function, target))
+pub fn optimise(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
+    PIPELINE.iter().try_fold(function.clone(), |function, pass| pass.apply(&function, session))
 }

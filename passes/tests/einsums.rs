@@ -50,7 +50,7 @@ fn random_path(random: &mut Rng, mut operands: usize) -> Order {
 
 fn apply(name: &str, function: &Function) -> Function {
     let pass = PASSES.iter().find(|pass| pass.name == name).unwrap();
-    pass.apply(function, &Target::GENERIC).unwrap()
+    pass.apply(function, &Target::GENERIC.into()).unwrap()
 }
 
 /// The spec and the operand shapes of each einsum.
@@ -108,7 +108,7 @@ fn simplifying_and_optimising_keep_the_meaning() {
     let mut random = Rng::with_seed(2);
     for operands in (1..=4).cycle().take(600) {
         let (function, inputs) = random_einsum(&mut random, operands);
-        let optimised = optimise(&function, &Target::GENERIC).unwrap();
+        let optimised = optimise(&function, &Target::GENERIC.into()).unwrap();
         assert_pairwise(&optimised);
         for rewritten in [apply("simplify", &function), optimised] {
             assert!(einsums(&rewritten).all(|(spec, _)| spec.output().iter().all_unique()));
@@ -130,7 +130,8 @@ fn a_chain_of_thousands_of_matrices_is_ordered() {
             &[shear; LENGTH],
         )
         .unwrap();
-    let optimised = optimise(&builder.finish(vec![power]).unwrap(), &Target::GENERIC).unwrap();
+    let optimised =
+        optimise(&builder.finish(vec![power]).unwrap(), &Target::GENERIC.into()).unwrap();
 
     let shear = |by: i32| [Tensor::from_vec(vec![1, by, 0, 1], [2, 2]).unwrap()];
     assert_eq!(interp::run(&optimised, &shear(1)).unwrap(), shear(LENGTH as i32));

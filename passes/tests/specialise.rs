@@ -33,7 +33,7 @@ fn a_size_fixed_to_one_does_not_stretch() {
     assert!(refusal.starts_with("f.tfc:3:"), "{refusal}");
     assert!(refusal.ends_with("einsum label i: axis 0 of a is 1, axis 0 of b is 3"), "{refusal}");
 
-    let fixed = optimise(&fix(&[("k", 1)]).unwrap(), &Target::GENERIC).unwrap();
+    let fixed = optimise(&fix(&[("k", 1)]).unwrap(), &Target::GENERIC.into()).unwrap();
     let run = |l| interp::run(&fixed, &[1, l].map(|n| Tensor::zeros(DType::F32, [n]).unwrap()));
     assert_eq!(run(1).unwrap()[0].shape(), [1, 1]);
     assert_eq!(run(3).unwrap_err().kind(), ErrorKind::Guard);
@@ -63,7 +63,7 @@ fn strides_and_spans_survive_the_pipeline() {
       %y = tanh %aav
       return %y
     }"#;
-    let optimised = optimise(&parse(source), &Target::GENERIC).unwrap();
+    let optimised = optimise(&parse(source), &Target::GENERIC.into()).unwrap();
     assert_eq!(optimised.params()[0].strides, Some(vec![1, 2]));
     let lines: Vec<u32> = optimised.insts().map(|(_, inst)| inst.span.unwrap().line).collect();
     assert_eq!(lines, [2, 2, 3]);

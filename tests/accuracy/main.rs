@@ -44,7 +44,7 @@ fn function(op: &Op, arity: usize, dtype: DType) -> Function {
 fn on_each_isa(function: Function) -> impl Iterator<Item = (Isa, Executable)> {
     Isa::ALL.into_iter().filter(|isa| isa.is_available()).map(move |isa| {
         let target = Target { isa, ..Target::GENERIC };
-        let plan = tfc_passes::lower(&function, &target).unwrap();
+        let plan = tfc_passes::lower(&function, &target.into()).unwrap();
         (isa, tfc_codegen::compile(&plan, &target).unwrap())
     })
 }

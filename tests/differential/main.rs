@@ -51,7 +51,7 @@ fn text_keeps_the_meaning() {
 #[test]
 fn passes_keep_the_meaning() {
     for_seeds("passes", INTERPRETED, programs::generate, |case| {
-        let (function, target) = (&case.function, &case.target);
+        let (function, target) = (&case.function, &case.target.into());
         let alone = PASSES.iter().map(|pass| (pass.name, pass.apply(function, target)));
         let before = function.to_string();
         for (name, result) in alone.chain([("optimise", tfc_passes::optimise(function, target))]) {

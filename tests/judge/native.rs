@@ -24,8 +24,8 @@ pub fn on_each_isa(
 }
 
 fn compile(function: &Function, target: &Target) -> Result<Executable> {
-    let optimised = tfc_passes::optimise(function, target)?;
-    tfc_codegen::compile(&tfc_passes::lower(&optimised, target)?, target)
+    let (_, plan) = tfc_passes::plan_function(function, &(*target).into())?;
+    tfc_codegen::compile(&plan, target)
 }
 
 /// Calls `executable` on one thread and on three, which must give the same bits.

@@ -178,6 +178,18 @@ pub struct Settings {
     /// How contractions are ordered
     #[arg(long, default_value = "given")]
     pub order: Order,
+    /// What the search for an order makes small
+    #[arg(long, default_value = "time")]
+    pub minimize: Objective,
+    /// Search for orders for this long, such as 10s or 2min [default: by the contraction's cost]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub budget: Option<Duration>,
+    /// The most memory for intermediates, such as 512MiB
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    pub memory_limit: Option<usize>,
+    /// Plan for a named size of about this value, but keep it open; may be repeated
+    #[arg(long = "hint", value_name = "NAME=SIZE", value_parser = named_size)]
+    pub hints: Vec<(String, usize)>,
     /// Keep no compiled code on disk, which this release never does
     #[arg(long)]
     pub no_cache: bool,
@@ -219,6 +231,16 @@ pub enum Order {
     Optimal,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Objective {
+    /// The predicted time
+    Time,
+    /// The number of multiply-adds
+    Flops,
+    /// The largest intermediate
+    Size,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Emit {
     /// The optimised program, as .tfc text
@@ -251,7 +273,16 @@ impl Settings {
             Math::Sums => tfc::Math::Sums,
             Math::Strict => tfc::Math::Strict,
         };
-        let options = Options::new().backend(backend).math(math);
+        let objective = match self.minimize {
+            Objective::Time => tfc::Objective::Time,
+            Objective::Flops => tfc::Objective::Flops,
+            Objective::Size => tfc::Objective::Size,
+        };
+        let options = Options::new().backend(backend).math(math).minimize(objective);
+        let options = self.budget.into_iter().fold(options, Options::budget);
+        let options = self.memory_limit.into_iter().fold(options, Options::memory_limit);
+        let options =
+            self.hints.iter().fold(options, |options, (name, size)| options.size_hint(name, *size));
         let options = self.threads.into_iter().fold(options, Options::threads);
         Ok(match self.order {
             Order::Given => options,
@@ -268,6 +299,10 @@ impl Settings {
             ("--backend", self.backend == Backend::Interpreter),
             ("--math", self.math != Math::Sums),
             ("--order", self.order != Order::Given),
+            ("--minimize", self.minimize != Objective::Time),
+            ("--budget", self.budget.is_some()),
+            ("--memory-limit", self.memory_limit.is_some()),
+            ("--hint", !self.hints.is_empty()),
         ];
         flags.into_iter().find_map(|(flag, changed)| changed.then_some(flag))
     }
@@ -328,6 +363,27 @@ fn expression(text: &str) -> Result<String, &'static str> {
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or("expected a number of seconds, such as 0.5")
+}
+
+/// A number and one of `units`, in whatever those are multiples of.
+fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+    number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| number * scale)
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("", 1.0), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0)];
+    let duration = quantity(text, &units).and_then(|time| Duration::try_from_secs_f64(time).ok());
+    duration.ok_or("expected a time, such as 500ms, 10s or 2min")
+}
+
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let kib = 1024_f64;
+    let binary = [("KiB", kib), ("MiB", kib.powi(2)), ("GiB", kib.powi(3)), ("TiB", kib.powi(4))];
+    let decimal = [("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("TB", 1e12)];
+    let bytes = quantity(text, &[&[("", 1.0), ("B", 1.0)][..], &binary, &decimal].concat());
+    bytes.map(|bytes| bytes as usize).ok_or("expected a size, such as 512MiB or 2GB")
 }
 
 fn named_size(text: &str) -> Result<(String, usize), &'static str> {

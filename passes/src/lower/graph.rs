@@ -160,7 +160,7 @@ pub(super) fn build(
                             function,
                             &fusion.groups[group],
                             &buffer,
-                            lowering.target,
+                            &lowering.session.target,
                         );
                         graph.steps.push(Work::Kernel(task));
                     }

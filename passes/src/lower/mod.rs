@@ -15,14 +15,15 @@ mod memory;
 mod task;
 
 use tfc_ir::kernel::{Address, Base, Body, Input, Plan, Step};
-use tfc_ir::{Diagnostic, Function, Span, Target, TensorType};
+use tfc_ir::{Diagnostic, Function, Span, TensorType};
 use tfc_runtime::Tensor;
 
 use self::graph::{Home, Work};
+use crate::Session;
 
 /// The plan for a function that has been through [`optimise`](crate::optimise).
-pub fn lower(function: &Function, target: &Target) -> Result<Plan, Diagnostic> {
-    let mut lowering = Lowering { target, constants: Vec::new(), largest: None };
+pub fn lower(function: &Function, session: &Session) -> Result<Plan, Diagnostic> {
+    let mut lowering = Lowering { session, constants: Vec::new(), largest: None };
     let body = lowering.body(function)?;
     let inputs = function.params().iter().map(|param| Input {
         name: function.value_name(param.value).unwrap_or_default().to_owned(),
@@ -42,7 +43,7 @@ pub fn lower(function: &Function, target: &Target) -> Result<Plan, Diagnostic> {
 
 /// What a function and its regions share.
 struct Lowering<'a> {
-    target: &'a Target,
+    session: &'a Session,
     constants: Vec<Tensor>,
     largest: Option<(TensorType, Option<Span>)>,
 }
@@ -61,7 +62,7 @@ impl Lowering<'_> {
     ) -> Result<(Body, Vec<bool>), Diagnostic> {
         let mut graph = graph::build(function, &fuse::fuse(function)?, self)?;
         let in_place = in_place::drop_copies(&mut graph, carries);
-        let layouts = layout::assign(&graph, self.target);
+        let layouts = layout::assign(&graph, &self.session.target);
         let memory = memory::plan(&graph)?;
 
         let in_arena = graph.tasks().map(|task| (&graph.buffers[task.output()], task.span));
