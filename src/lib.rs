@@ -27,6 +27,7 @@
 //! the small `tfc-runtime` crate alone. `docs/rust-api.md` is the manual.
 
 mod executable;
+mod explain;
 mod jit;
 mod network;
 mod options;
@@ -47,6 +48,7 @@ pub use tfc_runtime::{
 };
 
 pub use crate::executable::Executable;
+pub use crate::explain::Explanation;
 pub use crate::jit::{CacheStats, Jit, jit};
 pub use crate::network::Network;
 pub use crate::options::{Backend, Options};

@@ -13,7 +13,7 @@ use tfc_ir::{Function, Symbol, Target};
 use tfc_passes::Session;
 
 use crate::{
-    Backend, Binding, Einsum, Error, ErrorKind, Executable, Extent, Options, Pass, Port, Result,
+    Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options, Pass, Port, Result,
     Signature, Spec, Value,
 };
 
@@ -140,6 +140,11 @@ impl Program {
                 Ok(threads.into_iter().fold(executable, Executable::with_threads))
             }
         }
+    }
+
+    /// What the optimiser makes of the program. This generates no code.
+    pub fn explain(&self) -> Result<Explanation> {
+        Explanation::of(self)
     }
 
     /// What compiling makes of the program by `stage`.

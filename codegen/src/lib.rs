@@ -23,6 +23,7 @@ use tfc_runtime::{Executable, Result, abi};
 
 use crate::cranelift::Backend;
 use crate::interface::Interface;
+pub use crate::schedule::schedule_name;
 
 /// Compiles a plan made by the optimiser, and loads it.
 pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {

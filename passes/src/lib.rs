@@ -4,6 +4,7 @@
 //! [`plan`] chooses contraction orders, and knows nothing of functions. This crate does no I/O.
 
 mod control;
+mod count;
 mod cse;
 mod dce;
 mod driver;
@@ -21,6 +22,7 @@ mod simplify;
 mod specialise;
 mod views;
 
+pub use count::multiply_adds;
 pub use driver::plan_function;
 pub use lower::lower;
 pub use pass::{PASSES, PIPELINE, Pass, optimise};

@@ -28,6 +28,8 @@ pub enum Command {
     Compile(CompileArgs),
     /// Time compiling and running a program
     Bench(BenchArgs),
+    /// Say what the optimiser makes of a program: costs, kernels, memory and guards
+    Explain(ExplainArgs),
     /// Print a program's IR after passes of the optimiser
     Opt(OptArgs),
 }
@@ -99,6 +101,21 @@ pub struct CompileArgs {
     /// Show a stage of compilation instead of writing an artifact
     #[arg(long, value_name = "STAGE")]
     pub emit: Option<Emit>,
+    #[command(flatten)]
+    pub sizes: Sizes,
+    #[command(flatten)]
+    pub algebra: Algebra,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// A .tfc program, StableHLO as .mlir, or a network's .json
+    pub program: PathBuf,
+    /// Print JSON instead of a report
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]

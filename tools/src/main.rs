@@ -6,6 +6,7 @@
 mod args;
 mod bench;
 mod compile;
+mod explain;
 mod inputs;
 mod opt;
 mod output;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Compile(args) => compile::compile(&args),
         Command::Bench(args) => bench::bench(&args),
+        Command::Explain(args) => explain::explain(&args),
         Command::Opt(args) => opt::opt(&args),
     };
     match outcome {

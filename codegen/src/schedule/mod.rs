@@ -13,9 +13,9 @@ mod tiled;
 mod walk;
 
 use cranelift_entity::PrimaryMap;
-use tfc_ir::Dim;
 use tfc_ir::cost::{self, Strategy};
 use tfc_ir::kernel::{Form, Kernel, Operand};
+use tfc_ir::{Dim, Target};
 
 use self::nest::Nest;
 use self::scatter::Scatter;
@@ -71,6 +71,15 @@ pub fn schedule(kernel: &Kernel, name: &str, shared: &Shared) -> Scheduled {
     let choice = cost::choose(&total, shared.target);
     let (second, _) = stage(&total, choice, Parts::ONE, operands, format!("{name}_total"), shared);
     Scheduled { stages: vec![first, second], workspace_bytes: split.workspace_bytes }
+}
+
+/// The name of the schedule that `kernel` gets.
+pub fn schedule_name(kernel: &Kernel, target: &Target) -> &'static str {
+    match cost::choose(kernel, target).0 {
+        Strategy::Nest if matches!(kernel.form, Form::Scatter { .. }) => "scatter",
+        Strategy::Nest => "nest",
+        Strategy::Tiled(tiling) => Tiled::plan(kernel, tiling, Parts::ONE, 1, target).name(),
+    }
 }
 
 /// The tasks of one call of a generated kernel.

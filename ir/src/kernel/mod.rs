@@ -15,7 +15,8 @@ use tfc_runtime::DType;
 
 pub use self::contraction::{Contraction, contiguous_run};
 pub use self::plan::{
-    Address, Base, Body, Branch, Carried, Check, Input, Launch, Loop, Plan, Repeat, Step, Strided,
+    Address, Base, Body, Branch, Carried, Check, Input, Launch, Loop, Plan, Repeat, Source, Step,
+    Strided,
 };
 use crate::{BinaryOp, Combiner, CompareOp, Dim, Semiring, UnaryOp};
 

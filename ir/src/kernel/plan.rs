@@ -4,7 +4,7 @@ use cranelift_entity::PrimaryMap;
 use tfc_runtime::Tensor;
 
 use super::{Kernel, Operand};
-use crate::{Dim, Guard, Span, TensorType};
+use crate::{Dim, EinsumSpec, Guard, Span, TensorType};
 
 /// A whole function as kernels.
 #[derive(Clone, Debug)]
@@ -154,6 +154,19 @@ pub struct Launch {
     pub operands: PrimaryMap<Operand, Address>,
     /// Where the user wrote the value that it computes.
     pub span: Option<Span>,
+    /// What it was made from.
+    pub source: Source,
+}
+
+/// A [`Launch`] in the terms of the function, for reports.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    /// The names of the ops that it computes, other than changes of index and constants.
+    pub ops: Vec<&'static str>,
+    /// The einsum among them that sums, if any.
+    pub contraction: Option<EinsumSpec>,
+    /// The types of the value that it writes, and then of those that it reads.
+    pub types: Vec<TensorType>,
 }
 
 /// A place in memory.

@@ -10,6 +10,7 @@ use tfc_ir::{
 };
 use tfc_runtime::DType;
 
+use super::fuse::{Class, classify};
 use super::graph::Buffer;
 use super::group::{Action, Element, Group, Index, Source};
 use super::task::{Task, View};
@@ -51,6 +52,9 @@ pub(super) fn task(
         Action::Cumulate(inst) => formula.cumulate(&function[inst], roots[0]),
         Action::Scatter(inst) => formula.scatter(&function[inst], &roots, target),
     });
+    if group.action != Action::Store || group.roots[0].value != value {
+        formula.task.source.ops.extend(function.producer(value).map(|inst| inst.op.name()));
+    }
     formula.task
 }
 
@@ -74,6 +78,12 @@ impl Formula<'_> {
         };
         let inst = function.producer(*value).expect("parameters are stored");
         let operands = operands.iter().map(node).collect_vec();
+        if !matches!(classify(function, inst), Ok(Class::Free)) {
+            self.task.source.ops.push(inst.op.name());
+        }
+        if let (Op::Einsum { spec, .. }, Source::Reduced(_)) = (&inst.op, source) {
+            self.task.source.contraction = Some(spec.clone());
+        }
         let wide = accumulator(ty.dtype);
         let algebra = match (&inst.op, source) {
             (Op::Reduce { combiner, .. }, Source::Reduced(_)) => {

@@ -12,6 +12,7 @@ use tfc_runtime::ErrorKind;
 
 use super::anchor;
 use super::group::{Action, AxisMap, Element, Group, GroupId, Source, operand_elements};
+use crate::{Remark, Session};
 
 /// Past this many members a group takes no more arithmetic, which bounds the size of a kernel.
 const MAX_MEMBERS: usize = 96;
@@ -29,6 +30,8 @@ pub(super) struct Fusion {
     pub stored: EntitySet<Value>,
     /// The stored values that must be row-major.
     pub row_major: EntitySet<Value>,
+    /// Why values are stored, last value first.
+    remarks: Vec<Remark>,
     /// The operands of the scatters that the walk has passed.
     updated: EntitySet<Value>,
     /// The uses of the values that the walk has not reached.
@@ -61,7 +64,7 @@ pub(super) enum Class {
     Control,
 }
 
-pub(super) fn fuse(function: &Function) -> Result<Fusion, Diagnostic> {
+pub(super) fn fuse(function: &Function, session: &Session) -> Result<Fusion, Diagnostic> {
     let mut fusion = Fusion::default();
     function.results().iter().for_each(|&result| fusion.require_row_major(result));
     for (inst, data) in function.insts().rev() {
@@ -73,6 +76,7 @@ pub(super) fn fuse(function: &Function) -> Result<Fusion, Diagnostic> {
         }
     }
     function.params().iter().for_each(|param| fusion.store(param.value));
+    fusion.remarks.drain(..).rev().for_each(|remark| session.remark(remark));
     Ok(fusion)
 }
 
@@ -95,6 +99,12 @@ impl Fusion {
                     self.updated.insert(data.args[0]);
                 }
                 for &result in needed {
+                    self.explain(
+                        function,
+                        data,
+                        result,
+                        "this op decides where its result is written",
+                    );
                     self.store(result);
                     self.row_major.insert(result);
                     anchor::groups(function, inst, result)
@@ -106,7 +116,14 @@ impl Fusion {
                 let value = data.result();
                 self.uses[value] =
                     std::mem::take(&mut self.uses[value]).into_iter().unique().collect();
-                if self.stored.contains(value) || !self.can_fuse(data, class, &self.uses[value]) {
+                let obstacle = match self.stored.contains(value) {
+                    true => Some(
+                        "it is a result, or a reshape, a gather or control flow needs it in memory",
+                    ),
+                    false => self.obstacle(data, class, &self.uses[value]),
+                };
+                if let Some(reason) = obstacle {
+                    self.explain(function, data, value, reason);
                     self.store(value);
                     self.add(anchor::whole(function, value));
                 }
@@ -116,6 +133,20 @@ impl Fusion {
             }
         }
         Ok(())
+    }
+
+    /// Notes why `value` is not computed in the kernels that use it, if any do.
+    fn explain(
+        &mut self,
+        function: &Function,
+        inst: &InstData,
+        value: Value,
+        reason: &'static str,
+    ) {
+        if !self.uses[value].is_empty() || !function.results().contains(&value) {
+            let (op, ty) = (inst.op.name(), function.ty(value).clone());
+            self.remarks.push(Remark::NotFused { op, ty, reason, span: inst.span });
+        }
     }
 
     fn add(&mut self, group: Group) {
@@ -155,27 +186,35 @@ impl Fusion {
         }
     }
 
-    fn can_fuse(&self, inst: &InstData, class: Class, users: &[Use]) -> bool {
+    /// Why the result of `inst` cannot be computed by its `users`, if it cannot.
+    fn obstacle(&self, inst: &InstData, class: Class, users: &[Use]) -> Option<&'static str> {
         let once = |user: &Use| {
             let group = &self.groups[user.group];
             let axes = if user.in_reduction { group.extents.len() } else { group.parallel };
             let follows = |axis| user.map.iter().any(|index| index.axis == Some(axis));
             (0..axes).all(|axis| group.extents[axis] == Dim::ONE || follows(axis))
         };
-        let has_room = |user: &Use| self.groups[user.group].members.len() < MAX_MEMBERS;
+        let repeated = "its user reads each element several times";
+        let unless = |is_fine: bool, reason| (!is_fine).then_some(reason);
         match (class, users) {
             // Register tiles can only multiply what is in memory.
             (Class::Free, _) if matches!(inst.op, Op::Iota { .. }) => {
-                users.iter().all(|user| !user.in_reduction || once(user))
+                unless(users.iter().all(|user| !user.in_reduction || once(user)), repeated)
             }
-            // Reading the table later would keep a scatter from updating it in place.
             _ if matches!(inst.op, Op::Gather { .. }) && self.updated.contains(inst.args[0]) => {
-                false
+                Some("reading its table later would keep a scatter from updating that in place")
             }
-            (Class::Free, _) => users.len() <= MAX_USES,
-            (Class::Pointwise, [user]) => once(user) && has_room(user),
-            (Class::Reduction, [user]) => once(user) && self.groups[user.group].can_reduce(),
-            _ => false,
+            (Class::Free, _) => unless(users.len() <= MAX_USES, "it has too many users"),
+            (_, [user]) if !once(user) => Some(repeated),
+            (Class::Pointwise, [user]) => unless(
+                self.groups[user.group].members.len() < MAX_MEMBERS,
+                "its user's kernel is full",
+            ),
+            (_, [user]) => unless(
+                self.groups[user.group].can_reduce(),
+                "its user's kernel has a reduction already",
+            ),
+            _ => Some("it is used in several places"),
         }
     }
 }

@@ -60,7 +60,7 @@ impl Lowering<'_> {
         function: &Function,
         carries: usize,
     ) -> Result<(Body, Vec<bool>), Diagnostic> {
-        let mut graph = graph::build(function, &fuse::fuse(function)?, self)?;
+        let mut graph = graph::build(function, &fuse::fuse(function, self.session)?, self)?;
         let in_place = in_place::drop_copies(&mut graph, carries);
         let layouts = layout::assign(&graph, &self.session.target);
         let memory = memory::plan(&graph)?;

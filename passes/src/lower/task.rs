@@ -3,7 +3,7 @@
 use cranelift_entity::PrimaryMap;
 use itertools::Itertools;
 use tfc_ir::kernel::{
-    Address, Axis, Base, Form, Kernel, Launch, Node, NodeData, Operand, Term, coalesce,
+    Address, Axis, Base, Form, Kernel, Launch, Node, NodeData, Operand, Source, Term, coalesce,
 };
 use tfc_ir::{Dim, Span, TensorType};
 use tfc_runtime::DType;
@@ -50,6 +50,7 @@ pub(super) struct Task {
     /// The value to store, and how.
     pub outcome: Option<(Node, Form)>,
     pub span: Option<Span>,
+    pub source: Source,
 }
 
 impl Task {
@@ -64,6 +65,7 @@ impl Task {
             strides: Vec::new(),
             outcome: None,
             span,
+            source: Source::default(),
         }
     }
 
@@ -174,6 +176,9 @@ impl Task {
             }
         };
         let operands = self.views.values().map(first_element).collect();
-        Launch { kernel: self.kernel(&layout), operands, span: self.span }
+        let types =
+            self.views.values().filter(|view| view.buffer.is_some()).map(|view| view.ty.clone());
+        let source = Source { types: types.collect(), ..self.source.clone() };
+        Launch { kernel: self.kernel(&layout), operands, span: self.span, source }
     }
 }

@@ -3,6 +3,7 @@
 
 mod compile;
 mod einsum;
+mod explain;
 mod run;
 mod semiring;
 

@@ -145,6 +145,12 @@ impl<'k> Tiled<'k> {
         self.packs_a = (!(usable(self.a) && in_place)).then_some(tiles * self.tile.rows);
     }
 
+    pub fn name(&self) -> &'static str {
+        let packs_only_once = !self.packs_b || self.columns.count() == Dim::ONE;
+        let streams = self.packs_a.is_none() && self.depth.count() == Dim::ONE && packs_only_once;
+        if streams { "streaming" } else { "blocked" }
+    }
+
     /// The blocks of depth that a task goes through. With none, one of length zero writes the zeros.
     fn depth_steps(&self) -> Dim {
         self.depth.count().maximum(1)
@@ -168,17 +174,8 @@ impl<'k> Tiled<'k> {
 impl fmt::Display for Tiled<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { a, b, tile, batch, rows, columns, depth, .. } = self;
-        let streams = self.packs_a.is_none()
-            && depth.count() == Dim::ONE
-            && (!self.packs_b || columns.count() == Dim::ONE);
         let place = |packed| if packed { "packed" } else { "in place" };
-        writeln!(
-            f,
-            "{}: tiles of {} x {}",
-            if streams { "streaming" } else { "blocked" },
-            tile.rows,
-            tile.columns()
-        )?;
+        writeln!(f, "{}: tiles of {} x {}", self.name(), tile.rows, tile.columns())?;
         writeln!(f, "{} matrices; depth in {depth}", batch.count())?;
         writeln!(f, "rows in {rows}, of {a} {}", place(self.packs_a.is_some()))?;
         write!(f, "columns in {columns}, of {b} {}", place(self.packs_b))?;
