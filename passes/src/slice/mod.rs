@@ -1,0 +1,176 @@
+//! Slices the contractions of an optimised function, so that each fits a budget of bytes.
+//!
+//! This works on the pairwise steps, after all other passes. So it serves given paths and searched
+//! ones alike, sees chains of separate einsums, and can be repeated without another search.
+//! [`plan::slicing`](crate::plan::slicing) chooses the loops, and [`emit`] writes them.
+
+mod contraction;
+mod emit;
+
+use std::collections::HashMap;
+
+use cranelift_entity::SecondaryMap;
+use itertools::Itertools;
+use tfc_ir::{
+    Builder, Combiner, Diagnostic, Function, Op, Order, Region, Span, Value, accumulator,
+};
+use tfc_runtime::ErrorKind;
+
+use self::contraction::{Contraction, contractions};
+use self::emit::Emitter;
+use crate::factor::{Factor, Whole, extents, factors};
+use crate::plan::slicing::{self, Grain, Loops, MAX_SLICES, Request};
+use crate::plan::{Network, Node, Steps, plan};
+use crate::rewrite::{emit, rewrite};
+use crate::{Math, Remark, Session, dce, order, views};
+
+/// What the program as it was written allows slicing to do, which its steps no longer show.
+pub(crate) struct Origins {
+    math: Math,
+    /// The number of einsums and sums at each place.
+    sums: HashMap<Option<Span>, usize>,
+    /// Fixed if the user has chosen the order of any einsum.
+    steps: Steps,
+}
+
+impl Origins {
+    pub fn of(source: &Function, session: &Session) -> Self {
+        let (mut sums, mut steps, mut pending) = (HashMap::new(), Steps::Free, vec![source]);
+        while let Some(function) = pending.pop() {
+            for (_, inst) in function.insts() {
+                pending.extend(inst.op.regions().map(|region| &**region));
+                if let Op::Einsum { .. } | Op::Reduce { combiner: Combiner::Sum, .. } = inst.op {
+                    *sums.entry(inst.span).or_default() += 1;
+                }
+                if matches!(&inst.op, Op::Einsum { order, .. } if *order != Order::Auto) {
+                    steps = Steps::Fixed;
+                }
+            }
+        }
+        Self { math: session.settings.math, sums, steps }
+    }
+
+    /// Whether a sum may be moved from a step at one place to a step at another.
+    fn may_regroup(&self, a: Option<Span>, b: Option<Span>) -> bool {
+        self.math == Math::Sums || (a == b && self.sums.get(&a) == Some(&1))
+    }
+}
+
+/// The result of [`slice`].
+pub(crate) struct Slicing {
+    /// `None` if no contraction had to change.
+    pub function: Option<Function>,
+    /// Whether some contraction fits the budget, so that a lower one could make it smaller.
+    pub has_slack: bool,
+    /// Whether some contraction does not fit it, however it is sliced at a bearable cost.
+    pub is_short: bool,
+}
+
+/// Slices the labels that the session names, and as many more as each contraction of `optimised`
+/// needs to keep its intermediates within `budget` bytes.
+pub(crate) fn slice(
+    optimised: &Function,
+    budget: f64,
+    origins: &Origins,
+    session: &Session,
+) -> Result<Slicing, Diagnostic> {
+    let mut slicer =
+        Slicer { budget, origins, session, has_changed: false, has_slack: false, is_short: false };
+    let sliced = slicer.function(optimised)?;
+    // The new steps may have labels to sum first, and the old ones are dead.
+    let tidy = || order::order(&dce::dce(&sliced)?, session);
+    let function = slicer.has_changed.then(tidy).transpose()?;
+    Ok(Slicing { function, has_slack: slicer.has_slack, is_short: slicer.is_short })
+}
+
+struct Slicer<'a> {
+    budget: f64,
+    origins: &'a Origins,
+    session: &'a Session,
+    has_changed: bool,
+    has_slack: bool,
+    is_short: bool,
+}
+
+impl Slicer<'_> {
+    fn function(&mut self, function: &Function) -> Result<Function, Diagnostic> {
+        let mut waiting = contractions(function, self.origins)?;
+        let mut new_values = SecondaryMap::<Value, Option<Value>>::new();
+        rewrite(function, |out, inst, args| {
+            inst.args.iter().zip(args).for_each(|(&old, &new)| new_values[old] = Some(new));
+            if let Some(whole) = waiting.pop_if(|whole| inst.results.contains(&whole.result)) {
+                let new = |&old: &Value| new_values[old].expect("some step has read each operand");
+                let operands = whole.operands.iter().map(new).collect_vec();
+                if let Some(result) = self.contraction(out, &whole, &operands)? {
+                    return Ok(vec![result]);
+                }
+            }
+            let op =
+                inst.op.clone().map_regions(|region| self.function(region).map(Region::new))?;
+            emit(out, op, args)
+        })
+    }
+
+    /// Adds `whole` over `operands` in slices, unless it is fine as it is.
+    fn contraction(
+        &mut self,
+        out: &mut Builder,
+        whole: &Contraction,
+        operands: &[Value],
+    ) -> Result<Option<Value>, Diagnostic> {
+        let Contraction { spec, semiring, path, .. } = whole;
+        let (dtype, extents) = (out.ty(operands[0]).dtype, extents(out, spec, operands));
+        let (wide, session) = (accumulator(dtype), self.session);
+        let cost = order::step_cost(dtype, session);
+        let inputs = spec.inputs().iter().map(Vec::as_slice);
+        let network = Network::new(inputs, spec.output(), |label| extents[label].estimate());
+        let tree = plan(&network, path, &cost)?;
+
+        // A narrow tensor is widened one slice at a time.
+        let narrow = |&value: &Value| match views::unary_producer(out, value) {
+            Some((Op::Convert(_), source)) if accumulator(out.ty(source).dtype) == dtype => source,
+            _ => value,
+        };
+        let leaves = factors(spec, &operands.iter().map(narrow).collect_vec());
+        let is_copied = |&(node, leaf): &(Node, &Factor)| {
+            out.ty(leaf.value).dtype != wide
+                || leaf.labels.iter().any(|&label| !tree.legs(node).contains(label))
+        };
+        let copied = tree.leaves().zip(&leaves).filter(is_copied).map(|(node, _)| node);
+        let is_given = |&label: &_| session.settings.sliced.iter().any(|n| n == spec.name(label));
+        let given = spec.labels().filter(is_given).collect_vec();
+        if given.iter().map(|&label| extents[label].estimate()).product::<f64>() > MAX_SLICES {
+            let message = "the sliced labels make more than 2^53 slices";
+            return Err(Diagnostic::new(ErrorKind::Unsupported, message).at(out.span()));
+        }
+        let request = Request {
+            limit: self.budget / wide.size() as f64,
+            steps: self.origins.steps,
+            grain: Grain::Chunks,
+            given: &given,
+            copied: &copied.collect_vec(),
+            cost: &cost,
+        };
+        let Some(Loops { tree, loops, peak, .. }) = slicing::slice(&tree, &request) else {
+            self.has_slack |= operands.len() > 2 || !request.copied.is_empty();
+            return Ok(None);
+        };
+        self.has_changed = true;
+        self.has_slack |= peak <= request.limit;
+        self.is_short |= peak > request.limit;
+
+        for cuts in loops.iter().map(|each| &each.cuts) {
+            let parts = cuts.iter().map(|cut| (extents[cut.label].estimate() / cut.width).ceil());
+            let labels = cuts.iter().map(|cut| spec.name(cut.label).to_owned()).collect();
+            session.remark(Remark::Sliced { labels, slices: parts.product(), span: out.span() });
+        }
+        let whole = Whole { spec, semiring: *semiring };
+        let emitter = Emitter { whole, extents: &extents, tree: &tree, dtype: wide };
+        let result = emitter.emit(out, leaves, &loops)?;
+        if wide == dtype {
+            Ok(Some(result))
+        } else {
+            out.push(Op::Convert(dtype), &[result]).map(Some)
+        }
+    }
+}
