@@ -1,0 +1,176 @@
+//! Splits off the contractions that are the same in every call, so that they can be done once.
+//!
+//! A value is *fixed* if it depends only on constants and on bound parameters. What is kept from
+//! call to call has at most as many bytes as those have, plus [`SLACK_BYTES`].
+
+mod detach;
+
+use std::collections::HashMap;
+
+use cranelift_entity::EntitySet;
+use itertools::Itertools;
+use tfc_ir::{Builder, Diagnostic, Function, InstData, Op, Param, Value};
+
+use self::detach::detach;
+use crate::dce::dce;
+use crate::fold::fold;
+use crate::pass::NORMAL_FORM;
+use crate::regroup::{Fixed, regroup_around};
+use crate::rewrite::{emit, keep, rewrite};
+use crate::{Remark, Session};
+
+/// Lets small results outgrow small operands.
+const SLACK_BYTES: usize = 1 << 20;
+
+/// A function in two stages.
+pub struct Stages {
+    /// What is done once. It takes the bound parameters that are `read`.
+    pub once: Function,
+    /// Positions among the bound parameters; ascending.
+    pub read: Vec<usize>,
+    /// What is left for each call. It takes all the old parameters, and then the results of `once`.
+    pub each_call: Function,
+}
+
+/// The stages of `function`, whose last `bound` parameters seldom change, unless nothing is worth
+/// doing ahead.
+pub fn precompute(
+    function: &Function,
+    bound: usize,
+    session: &Session,
+) -> Result<Option<Stages>, Diagnostic> {
+    let has_tensor = |value| function.ty(value).rank() > 0;
+    if !sources(function, bound).any(has_tensor) {
+        return Ok(None);
+    }
+    // The remarks count only if the function that they are about is the one that runs.
+    let trial = Session::new(session.target, session.settings.clone());
+    let normal = NORMAL_FORM.iter().try_fold(function.clone(), |f, pass| pass.apply(&f, &trial))?;
+    let regrouped = dce(&regroup_around(&normal, &fixed(&normal, bound), &trial)?)?;
+    let function = dce(&fold(&detach(&regrouped, &fixed(&regrouped, bound), &trial)?)?)?;
+
+    let kept = worth_keeping(&function, &fixed(&function, bound));
+    if kept.is_empty() {
+        return Ok(None);
+    }
+    trial.take_remarks().into_iter().for_each(|remark| session.remark(remark));
+    for inst in kept.iter().filter_map(|&value| function.producer(value)) {
+        session.remark(Remark::Rewrite { rule: "precompute", span: inst.span });
+    }
+    let (once, read) = first_stage(&function, bound, &kept)?;
+    Ok(Some(Stages { once, read, each_call: second_stage(&function, &kept)? }))
+}
+
+fn bound_params(function: &Function, bound: usize) -> &[Param] {
+    &function.params()[function.params().len() - bound..]
+}
+
+/// The bound parameters and the constants.
+fn sources(function: &Function, bound: usize) -> impl Iterator<Item = Value> {
+    let constants = function.insts().filter(|(_, inst)| matches!(inst.op, Op::Constant(_)));
+    let params = bound_params(function, bound).iter().map(|param| param.value);
+    params.chain(constants.map(|(_, inst)| inst.result()))
+}
+
+fn bytes(function: &Function, value: Value) -> usize {
+    function.ty(value).bytes().as_usize().expect("a fixed value has a static shape")
+}
+
+/// Control flow is never fixed: it might fail or run forever, which only a call may do.
+fn fixed(function: &Function, bound: usize) -> Fixed {
+    let mut values = EntitySet::new();
+    values.extend(bound_params(function, bound).iter().map(|param| param.value));
+    for (_, inst) in function.insts() {
+        if !matches!(inst.op, Op::If { .. } | Op::While { .. } | Op::Scan { .. })
+            && !inst.op.has_effect()
+            && inst.op.dims().iter().all(|dim| dim.as_constant().is_some())
+            && inst.args.iter().all(|&arg| values.contains(arg))
+        {
+            values.extend(inst.results.iter().copied());
+        }
+    }
+    let sizes = sources(function, bound).map(|value| bytes(function, value));
+    Fixed { values, allowance: sizes.fold(SLACK_BYTES, usize::saturating_add) }
+}
+
+/// The last fixed values that a contraction leads to and that fit the allowance, in program order.
+fn worth_keeping(function: &Function, fixed: &Fixed) -> Vec<Value> {
+    let mut contracted = EntitySet::new();
+    for (_, inst) in function.insts() {
+        if matches!(inst.op, Op::Einsum { .. }) || inst.args.iter().any(|&x| contracted.contains(x))
+        {
+            contracted.extend(inst.results.iter().copied().filter(|&x| fixed.values.contains(x)));
+        }
+    }
+    let (mut needed, mut kept, mut room) = (EntitySet::new(), Vec::new(), fixed.allowance);
+    needed.extend(function.results().iter().copied());
+    for (_, inst) in function.insts().rev() {
+        if !inst.op.has_effect() && !inst.results.iter().any(|&result| needed.contains(result)) {
+            continue;
+        }
+        match inst.results[..] {
+            // A broadcast costs a call nothing.
+            [value]
+                if contracted.contains(value)
+                    && !matches!(inst.op, Op::Broadcast { .. })
+                    && bytes(function, value) <= room =>
+            {
+                room -= bytes(function, value);
+                kept.push(value);
+            }
+            _ => needed.extend(inst.args.iter().copied()),
+        }
+    }
+    kept.reverse();
+    kept
+}
+
+/// The function that computes the `kept` values, and the bound parameters that it takes.
+fn first_stage(
+    function: &Function,
+    bound: usize,
+    kept: &[Value],
+) -> Result<(Function, Vec<usize>), Diagnostic> {
+    let (mut needed, mut insts) = (EntitySet::new(), Vec::<&InstData>::new());
+    needed.extend(kept.iter().copied());
+    for (_, inst) in function.insts().rev() {
+        if inst.results.iter().any(|&result| needed.contains(result)) {
+            needed.extend(inst.args.iter().copied());
+            insts.push(inst);
+        }
+    }
+    let params = bound_params(function, bound);
+    let read = params.iter().positions(|param| needed.contains(param.value)).collect_vec();
+
+    // A rewrite would carry the guards over, but they are about sizes that only a call has.
+    let (mut out, mut copies) = (Builder::like(function), HashMap::new());
+    for Param { value, strides } in read.iter().map(|&position| &params[position]) {
+        let name = function.value_name(*value).expect("a parameter has a name");
+        copies
+            .insert(*value, out.strided_param(name, function.ty(*value).clone(), strides.clone())?);
+    }
+    for inst in insts.into_iter().rev() {
+        out.set_span(inst.span);
+        let args = inst.args.iter().map(|arg| copies[arg]).collect_vec();
+        copies.extend(inst.results.iter().copied().zip(emit(&mut out, inst.op.clone(), &args)?));
+    }
+    Ok((out.finish(kept.iter().map(|value| copies[value]).collect())?, read))
+}
+
+/// `function` with a further parameter in place of each of the `kept` values.
+fn second_stage(function: &Function, kept: &[Value]) -> Result<Function, Diagnostic> {
+    let is_free = |name: &String| {
+        function.params().iter().all(|param| function.value_name(param.value) != Some(name))
+    };
+    let mut names = (0..).map(|number| format!("precomputed{number}")).filter(is_free);
+    let mut kept = kept.iter().peekable();
+    dce(&rewrite(function, |out, inst, args| {
+        match kept
+            .next_if(|value| inst.results.contains(value))
+            .and_then(|&x| Some((x, names.next()?)))
+        {
+            Some((value, name)) => Ok(vec![out.param(&name, function.ty(value).clone())?]),
+            None => keep(out, inst, args),
+        }
+    })?)
+}

@@ -1,0 +1,60 @@
+//! Regroups sums of products across ops, with one e-graph for all the contractions of a function.
+//!
+//! The function is [read] into the [graph], whose terms are steps without label names. It is
+//! [seeded](seed) with the planner's trees, and grown by [rules] that reassociate, factor and
+//! distribute. [Extraction](extract) chooses under the [cost] model, and the choice is
+//! [written](write) back. Arithmetic in which no contraction is involved never changes.
+
+mod analysis;
+mod cost;
+mod extract;
+mod graph;
+mod language;
+mod network;
+mod read;
+mod rules;
+mod seed;
+mod write;
+
+use cranelift_entity::EntitySet;
+use tfc_ir::{Diagnostic, Function, Op, Value};
+
+use self::cost::Prices;
+use self::graph::Graph;
+use crate::{Math, Session};
+
+/// The values of a function that are the same in every call, and so could be computed just once.
+#[derive(Default)]
+pub(crate) struct Fixed {
+    pub values: EntitySet<Value>,
+    /// The most bytes to keep from call to call.
+    pub allowance: usize,
+}
+
+/// The cheapest grouping that is found, if each call is to compute everything.
+pub(crate) fn regroup(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
+    regroup_around(function, &Fixed::default(), session)
+}
+
+/// The cheapest grouping that is found, if what follows from `fixed` alone is to be precomputed.
+pub(crate) fn regroup_around(
+    function: &Function,
+    fixed: &Fixed,
+    session: &Session,
+) -> Result<Function, Diagnostic> {
+    let has_einsum = function.insts().any(|(_, inst)| matches!(inst.op, Op::Einsum { .. }));
+    if session.settings.math == Math::Strict || !has_einsum {
+        return Ok(function.clone());
+    }
+    let mut graph = Graph::default();
+    let source = read::read(&mut graph, function, &fixed.values, session);
+    // For one einsum on its own, ordering does all that could be done here.
+    if source.steps.len() < 2 && fixed.values.is_empty() {
+        return Ok(function.clone());
+    }
+    let prices = Prices { session, precomputed_bytes: fixed.allowance as f64 };
+    seed::seed(&mut graph, &source, &prices);
+    rules::grow(&mut graph, &prices);
+    let choices = extract::extract(&graph, &source, &prices);
+    write::write(function, (&graph, &source), &choices, &prices)
+}
