@@ -283,6 +283,15 @@ impl Dim {
         symbols
     }
 
+    /// The terms of the normal form, highest degree first: the sorted factors of each, which are not
+    /// sums or products, and its coefficient. An overflowed size has none.
+    #[doc(hidden)]
+    pub fn monomials(self) -> Vec<(Vec<Self>, i64)> {
+        let factor = |atom| Self(Repr::Polynomial(Intern::new(vec![(vec![atom], 1)])));
+        let terms = self.terms().into_iter();
+        terms.map(|(factors, c)| (factors.into_iter().map(factor).collect(), c)).collect()
+    }
+
     /// A likely value, for planning. Only speed may depend on it.
     #[doc(hidden)]
     pub fn estimate(self) -> f64 {

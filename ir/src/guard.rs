@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Dim, Span};
+use itertools::Itertools;
+
+use crate::{Dim, Span, Symbol};
 
 /// How a [`Relation`] compares its sides. `>` and `>=` are written with the sides swapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +39,33 @@ impl Relation {
     /// `lhs <= rhs`
     pub fn at_most(lhs: Dim, rhs: Dim) -> Self {
         Self { lhs, comparison: DimComparison::Le, rhs }
+    }
+
+    /// The relation that holds exactly when this one does not.
+    pub fn negated(self) -> Self {
+        let Self { lhs, rhs, .. } = self;
+        match self.comparison {
+            DimComparison::Eq => Self { comparison: DimComparison::Ne, ..self },
+            DimComparison::Ne => Self::equal(lhs, rhs),
+            DimComparison::Lt => Self::at_most(rhs, lhs),
+            DimComparison::Le => Self { lhs: rhs, comparison: DimComparison::Lt, rhs: lhs },
+        }
+    }
+
+    /// The symbols of both sides, each once.
+    pub fn symbols(self) -> impl Iterator<Item = Symbol> {
+        self.lhs.symbols().into_iter().chain(self.rhs.symbols()).unique()
+    }
+
+    /// The size that is 1 if the relation holds, and 0 if not.
+    pub fn indicator(self) -> Dim {
+        let gap = self.rhs - self.lhs;
+        match self.comparison {
+            DimComparison::Eq => Dim::ONE - self.negated().indicator(),
+            DimComparison::Ne => gap.maximum(-gap).minimum(1),
+            DimComparison::Lt => gap.maximum(0).minimum(1),
+            DimComparison::Le => (gap + 1).maximum(0).minimum(1),
+        }
     }
 
     /// Whether the relation holds, if the normal form of its sides settles that.
