@@ -32,6 +32,8 @@ mod jit;
 mod network;
 mod options;
 mod pass;
+mod plan;
+mod precompute;
 mod program;
 mod scratch;
 
@@ -53,6 +55,7 @@ pub use crate::jit::{CacheStats, Jit, jit};
 pub use crate::network::Network;
 pub use crate::options::{Backend, Options};
 pub use crate::pass::Pass;
+pub use crate::plan::Plan;
 pub use crate::program::{Program, Stage};
 
 /// What `#[derive(Tree)]` expands to. It may change in any release.

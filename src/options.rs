@@ -24,8 +24,10 @@ impl Options {
         Self::default()
     }
 
-    /// Limits each call to this many threads. The results do not depend on it.
-    pub fn threads(self, threads: NonZeroUsize) -> Self {
+    /// Limits each call, and each search for an order, to this many threads. The results do not
+    /// depend on it.
+    pub fn threads(mut self, threads: NonZeroUsize) -> Self {
+        self.optimiser.threads = Some(threads);
         Self { threads: Some(threads), ..self }
     }
 

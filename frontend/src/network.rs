@@ -3,13 +3,14 @@
 //! A [`Network`] has been checked: every label has a size, and its path is complete. A label that
 //! is an integer is the same as the string of its digits, since JSON keys can only be strings.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 use tfc_ir::einsum::number_path;
-use tfc_ir::{Diagnostic, EinsumSpec, Function, Order, Semiring};
+use tfc_ir::{Diagnostic, EinsumSpec, Function, Label, Order, Semiring};
 use tfc_runtime::{DType, ErrorKind};
 
 use crate::Spec;
@@ -35,13 +36,18 @@ pub struct Network {
     semiring: Semiring,
     shapes: Vec<Vec<usize>>,
     dtype: Option<DType>,
+    sliced: Vec<String>,
+    /// The whole file, with the keys that are not read.
+    json: Arc<Map<String, Json>>,
 }
 
 impl Network {
     /// Reads and checks a network. Its `sliced` labels must exist, and do not change the result.
     pub fn parse(json: &str) -> Result<Self, Diagnostic> {
-        let file: File = serde_json::from_str(json.strip_prefix('\u{feff}').unwrap_or(json))
-            .map_err(|error| malformed(error.to_string()))?;
+        let json = json.strip_prefix('\u{feff}').unwrap_or(json);
+        let refuse = |error: serde_json::Error| malformed(error.to_string());
+        let file: File = serde_json::from_str(json).map_err(refuse)?;
+        let json = Arc::new(serde_json::from_str(json).map_err(refuse)?);
         let mut inputs = Vec::new();
         let mut shapes = Vec::new();
         for (position, term) in file.inputs.iter().enumerate() {
@@ -51,14 +57,69 @@ impl Network {
             inputs.push(term);
         }
         let spec = EinsumSpec::new(&inputs, &labels(&file.output, "`output`")?)?;
-        if let Some(sliced) = &file.sliced {
-            check_sliced(&labels(sliced, "`sliced`")?, &inputs)?;
-        }
+        let sliced =
+            file.sliced.as_ref().map_or(Ok(Vec::new()), |list| labels(list, "`sliced`"))?;
+        check_sliced(&sliced, &inputs)?;
         let order = match file.path {
             Some(path) => number_path(&path, inputs.len()).map(|_| Order::Path(path))?,
             None => Order::Auto,
         };
-        Ok(Self { spec, order, semiring: Semiring::Arithmetic, shapes, dtype: file.dtype })
+        Ok(Self {
+            spec,
+            order,
+            semiring: Semiring::Arithmetic,
+            shapes,
+            dtype: file.dtype,
+            sliced,
+            json,
+        })
+    }
+
+    /// The labels of the operands and of the output.
+    pub fn spec(&self) -> &EinsumSpec {
+        &self.spec
+    }
+
+    /// The path, or else [`Order::Auto`].
+    pub fn order(&self) -> &Order {
+        &self.order
+    }
+
+    /// The names of the labels to slice.
+    pub fn sliced(&self) -> &[String] {
+        &self.sliced
+    }
+
+    /// The dtype, or else `f64`.
+    pub fn dtype(&self) -> DType {
+        self.dtype.unwrap_or(DType::F64)
+    }
+
+    /// The label and the size of each axis of each operand.
+    pub fn axes(&self) -> impl Iterator<Item = (Label, usize)> {
+        let sizes = self.shapes.iter().flatten().copied();
+        self.spec.inputs().iter().flatten().copied().zip(sizes)
+    }
+
+    /// The same network with a complete `path`, and with distinct labels of its own to slice.
+    #[must_use]
+    pub fn with_plan(mut self, path: Vec<Vec<usize>>, sliced: Vec<String>) -> Self {
+        // Other tools tell the label 7 from the label "7", so each is spelled as `inputs` has it.
+        let spellings = self.json["inputs"].as_array().into_iter().flatten();
+        let numbers: HashMap<String, Json> = (spellings.filter_map(Json::as_array).flatten())
+            .filter(|label| label.is_number())
+            .map(|label| (label.to_string(), label.clone()))
+            .collect();
+        let spelled = |name: &String| numbers.get(name).cloned().unwrap_or(name.as_str().into());
+        let json = Arc::make_mut(&mut self.json);
+        json.insert("path".into(), path.clone().into());
+        json.insert("sliced".into(), sliced.iter().map(spelled).collect());
+        Self { order: Order::Path(path), sliced, ..self }
+    }
+
+    /// The keys of the file, also those that are not read.
+    pub fn json(&self) -> &Map<String, Json> {
+        &self.json
     }
 
     /// The same network over `semiring`.
@@ -69,8 +130,7 @@ impl Network {
 
     /// The function over row-major operands of the network's dtype, or of `f64` if it has none.
     pub fn function(&self) -> Result<Function, Diagnostic> {
-        let dtype = self.dtype.unwrap_or(DType::F64);
-        let operands = self.shapes.iter().map(|shape| Spec::new(dtype, &shape[..]));
+        let operands = self.shapes.iter().map(|shape| Spec::new(self.dtype(), &shape[..]));
         self.function_for(&operands.collect_vec())
     }
 

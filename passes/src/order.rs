@@ -4,33 +4,103 @@
 //! each summed label is in both operands. The axis order of an intermediate is arbitrary.
 //! Only the laws of a commutative semiring are used, so every semiring is ordered alike.
 
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
 use cranelift_entity::PrimaryMap;
 use itertools::Itertools;
+use tfc_ir::cost::Work;
 use tfc_ir::{Builder, Diagnostic, Function, Label, Op, Order, Value, accumulator};
-use tfc_runtime::ErrorKind;
+use tfc_runtime::{DType, ErrorKind};
 
-use crate::Session;
 use crate::factor::{Factor, Whole, contract, extents, factors};
-use crate::plan::{Legs, Network, Node, Tree, plan};
-use crate::rewrite::{keep, rewrite};
+use crate::plan::{Legs, Network, Node, Search, Tree};
+use crate::rewrite::{everywhere, keep, rewrite};
+use crate::{Objective, Progress, Session, Settings, Watcher};
 
-/// Orders every einsum by its own policy, for the least predicted time on the target.
+/// A longer budget counts as this long, so that arithmetic on it cannot overflow.
+const MAX_BUDGET: Duration = Duration::from_secs(1 << 40);
+
+/// Orders every einsum, in regions too, by its own policy and for the session's objective.
+///
+/// Those that can use a budget share what is left of it by their numbers of operands.
 pub(crate) fn order(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
-    rewrite(function, |out, inst, args| match &inst.op {
-        Op::Einsum { spec, order, semiring } => {
-            let result = split(out, Whole { spec, semiring: *semiring }, order, args, session);
-            Ok(vec![result.map_err(|diagnostic| diagnostic.at(inst.span))?])
-        }
-        _ => keep(out, inst, args),
+    let waiting = Cell::new(claims(function));
+    everywhere(function, &|part| {
+        rewrite(part, |out, inst, args| match &inst.op {
+            Op::Einsum { spec, order, semiring } => {
+                let (whole, claim) = (Whole { spec, semiring: *semiring }, claim(&inst.op));
+                let all = waiting.replace(waiting.get().saturating_sub(claim));
+                let share = claim as f64 / all.max(claim).max(1) as f64;
+                let result = split(out, whole, args, session, |network, dtype| {
+                    choose_order(network, order, dtype, session, share)
+                });
+                Ok(vec![result.map_err(|diagnostic| diagnostic.at(inst.span))?])
+            }
+            _ => keep(out, inst, args),
+        })
     })
+}
+
+/// The tree that `order` asks for, when `network` has elements of `dtype`. The search may take
+/// `share` of what is left of the session's budget.
+pub fn choose_order(
+    network: &Network,
+    order: &Order,
+    dtype: DType,
+    session: &Session,
+    share: f64,
+) -> Result<Tree, Diagnostic> {
+    let Settings { objective, budget, ref progress, threads, .. } = session.settings;
+    let cores = session.target.cores;
+    let (start, earlier) = (Instant::now(), session.searched.get());
+    let watch = |multiply_adds| {
+        if let (Some(Watcher(watcher)), Some(budget)) = (progress, budget) {
+            watcher(Progress { elapsed: earlier + start.elapsed(), budget, multiply_adds });
+        }
+    };
+    let search = Search {
+        cost: &step_cost(dtype, session),
+        narrowest: objective == Objective::Size,
+        budget: budget.map(|budget| budget.min(MAX_BUDGET).saturating_sub(earlier).mul_f64(share)),
+        threads: threads.map_or(cores, |threads| cores.min(threads.get())),
+        watch: &watch,
+    };
+    let tree = search.run(network, order);
+    session.searched.set(earlier + start.elapsed());
+    tree
+}
+
+/// The price of a step on elements of `dtype`, under the session's objective.
+pub fn step_cost(dtype: DType, session: &Session) -> impl Fn(Work) -> f64 {
+    move |work| match session.settings.objective {
+        Objective::Flops => work.multiply_adds,
+        Objective::Time | Objective::Size => work.cycles(accumulator(dtype), &session.target),
+    }
+}
+
+/// The weight of an op's claim on the budget.
+fn claim(op: &Op) -> usize {
+    match op {
+        Op::Einsum { spec, order, .. } if Search::is_open_ended(spec.inputs().len(), order) => {
+            spec.inputs().len()
+        }
+        _ => 0,
+    }
+}
+
+/// The sum of the claims in `function` and its regions.
+fn claims(function: &Function) -> usize {
+    let inside = |op: &Op| op.regions().map(|region| claims(region)).sum::<usize>();
+    function.insts().map(|(_, inst)| claim(&inst.op) + inside(&inst.op)).sum()
 }
 
 fn split(
     out: &mut Builder,
     whole: Whole,
-    order: &Order,
     args: &[Value],
     session: &Session,
+    choose: impl FnOnce(&Network, DType) -> Result<Tree, Diagnostic>,
 ) -> Result<Value, Diagnostic> {
     let spec = whole.spec;
     let (dtype, extents) = (out.ty(args[0]).dtype, extents(out, spec, args));
@@ -40,7 +110,7 @@ fn split(
     let inputs = factors.iter().map(|factor| &factor.labels[..]);
     let network = Network::new(inputs, spec.output(), |label| session.estimate(extents[label]));
     let wide = accumulator(dtype);
-    let tree = plan(&network, order, &|work| work.cycles(wide, &session.target))?;
+    let tree = choose(&network, dtype)?;
     if wide == dtype || is_one_step(&factors, &tree) {
         return emit_tree(out, whole, factors, &tree);
     }

@@ -4,7 +4,7 @@ use tfc_ir::{Diagnostic, Function, verify};
 use tfc_runtime::ErrorKind;
 
 use crate::rewrite::everywhere;
-use crate::{Session, control, cse, dce, fold, order, simplify};
+use crate::{Session, control, cse, dce, fold, order, regroup, simplify, versions};
 
 /// A rewrite of a whole function that keeps its signature, its guards and its meaning, and the
 /// order of its effects. It reaches into every region.
@@ -63,22 +63,39 @@ const DCE: Pass = Pass {
     run: |function, _| dce::dce(function),
 };
 
+const VERSIONS: Pass = Pass {
+    name: "versions",
+    summary: "Lets a call choose among a few orders of an einsum, where the best depends on its sizes",
+    run: versions::versions,
+};
+
+const REGROUP: Pass = Pass {
+    name: "regroup",
+    summary: "Reorders, factors, distributes and shares contractions across ops",
+    run: |function, session| everywhere(function, &|part| regroup::regroup(part, session)),
+};
+
 const ORDER: Pass = Pass {
     name: "order",
     summary: "Splits each einsum into steps of one or two operands, in the order its policy asks for",
-    run: |function, session| everywhere(function, &|part| order::order(part, session)),
+    run: order::order,
 };
 
 /// Every pass, once.
-pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CONTROL, CSE, DCE, ORDER];
+pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CONTROL, CSE, DCE, REGROUP, VERSIONS, ORDER];
 
 /// The default sequence.
 ///
 /// `control` and `simplify` look for constants, which `fold` finds. Dead code goes before `simplify`,
 /// which counts uses, and before `order`, which may refuse an einsum. The steps that `order` makes
 /// may be constant, or common to several einsums.
-pub const PIPELINE: &[&Pass] =
-    &[&CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &ORDER, &FOLD, &CSE, &DCE];
+pub const PIPELINE: &[&Pass] = &[
+    &CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &REGROUP, &DCE, &VERSIONS, &ORDER, &FOLD,
+    &CSE, &DCE,
+];
+
+/// The passes that put a function in the form that `regroup` sees in the [`PIPELINE`].
+pub(crate) const NORMAL_FORM: &[&Pass] = &[&CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE];
 
 /// Applies each pass of the [`PIPELINE`].
 pub fn optimise(function: &Function, session: &Session) -> Result<Function, Diagnostic> {

@@ -1,7 +1,8 @@
 //! One compilation: the machine, the user's options, and what the passes have to say about their work.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,8 +75,12 @@ pub struct Settings {
     pub budget: Option<Duration>,
     /// Told now and then how a search with a budget is going.
     pub progress: Option<Watcher>,
+    /// The most threads for a search.
+    pub threads: Option<NonZeroUsize>,
     /// The most bytes for the intermediates of a call.
     pub memory_limit: Option<usize>,
+    /// The labels that are sliced into single indices, with or without a limit.
+    pub sliced: Vec<String>,
     /// Likely values of named sizes. Only speed may depend on them.
     pub hints: Vec<(Symbol, usize)>,
 }
@@ -86,13 +91,15 @@ pub struct Session {
     pub target: Target,
     /// The user's options.
     pub settings: Settings,
+    /// The time that searches for orders have taken.
+    pub(crate) searched: Cell<Duration>,
     remarks: RefCell<Vec<Remark>>,
 }
 
 impl Session {
     /// A compilation for `target` with these options.
     pub fn new(target: Target, settings: Settings) -> Self {
-        Self { target, settings, remarks: RefCell::default() }
+        Self { target, settings, searched: Cell::default(), remarks: RefCell::default() }
     }
 
     /// The likely value of `dim`, given the hints.

@@ -30,6 +30,8 @@ pub enum Command {
     Bench(BenchArgs),
     /// Say what the optimiser makes of a program: costs, kernels, memory and guards
     Explain(ExplainArgs),
+    /// Find a contraction order for a network, without compiling it
+    Order(OrderArgs),
     /// Print a program's IR after passes of the optimiser
     Opt(OptArgs),
 }
@@ -120,6 +122,20 @@ pub struct ExplainArgs {
     pub sizes: Sizes,
     #[command(flatten)]
     pub algebra: Algebra,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct OrderArgs {
+    /// A network's .json
+    pub network: PathBuf,
+    /// Write the network with its plan to a .json file, which the other commands follow
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// Print {"path": [[i, j], ...], "sliced": [...], ...}
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -296,7 +312,7 @@ impl Settings {
             Objective::Size => tfc::Objective::Size,
         };
         let options = Options::new().backend(backend).math(math).minimize(objective);
-        let options = self.budget.into_iter().fold(options, Options::budget);
+        let options = self.budget.into_iter().fold(options, crate::progress::with_budget);
         let options = self.memory_limit.into_iter().fold(options, Options::memory_limit);
         let options =
             self.hints.iter().fold(options, |options, (name, size)| options.size_hint(name, *size));

@@ -9,7 +9,9 @@ mod compile;
 mod explain;
 mod inputs;
 mod opt;
+mod order;
 mod output;
+mod progress;
 mod random;
 mod run;
 mod source;
@@ -28,8 +30,10 @@ fn main() -> ExitCode {
         Command::Compile(args) => compile::compile(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Explain(args) => explain::explain(&args),
+        Command::Order(args) => order::order(&args),
         Command::Opt(args) => opt::opt(&args),
     };
+    progress::clear();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -41,6 +41,7 @@ impl<'a> Destination<'a> {
 
 /// Prints `text`, ending in one newline. A reader that has gone, as `head` does, is no error.
 pub fn print(text: impl Display) -> Result<()> {
+    crate::progress::clear();
     let mut stdout = BufWriter::new(io::stdout().lock());
     match writeln!(stdout, "{}", text.to_string().trim_end()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

@@ -57,38 +57,35 @@ impl Source {
     /// Code for exactly these inputs, or an artifact's own.
     pub fn compile_for(self, inputs: &[Spec], settings: &Settings) -> Result<Executable> {
         let program = match self {
-            Self::Text(Text::Program(program)) => program.specialise(inputs)?,
-            Self::Text(Text::Network(network, algebra)) => {
-                algebra.program(|semiring| network.with_semiring(semiring).program_for(inputs))?
+            // A hint may name a size that the inputs then fix.
+            Self::Text(Text::Program(program)) => {
+                program.with_options(settings.options()?)?.specialise(inputs)?
             }
+            Self::Text(Text::Network(network, algebra)) => algebra
+                .program(|semiring| network.with_semiring(semiring).program_for(inputs))?
+                .with_options(settings.options()?)?,
             Self::Artifact(executable) => {
                 return Ok(settings.threads.into_iter().fold(executable, Executable::with_threads));
             }
         };
-        program.with_options(settings.options()?)?.compile()
+        program.compile()
     }
 }
 
 impl Text {
     /// Reads a program, and fixes `sizes` in it.
     pub fn read(path: &Path, sizes: &Sizes, algebra: Algebra) -> Result<Self> {
-        let text = || {
-            let cannot = |why| format!("cannot read {}: {why}", path.display());
-            fs::read_to_string(path).map_err(|why| Error::new(ErrorKind::Io, cannot(why)))
-        };
         let program = |parse: fn(&str, &str) -> Result<Program>| {
             if algebra.semiring.is_some() {
                 return Err(refuse(path, "--semiring applies only to an expression or a network"));
             }
-            let program = parse(&text()?, &path.display().to_string())?;
+            let program = parse(&read_text(path)?, &path.display().to_string())?;
             Ok(Self::Program(Box::new(program.fix_dims(sizes.dims.iter().cloned())?)))
         };
         match extension(path).as_str() {
             "tfc" => program(Program::parse),
             "mlir" => program(Program::from_stablehlo),
-            "json" if sizes.dims.is_empty() => Network::from_json(&text()?)
-                .map(|network| Self::Network(network, algebra))
-                .map_err(|error| error.context(path.display())),
+            "json" if sizes.dims.is_empty() => Ok(Self::Network(read_network(path)?, algebra)),
             "json" => Err(refuse(path, "a network's sizes are fixed, so --dim does not apply")),
             "tfcx" => Err(refuse(path, "an artifact is compiled already, and holds no IR")),
             _ => Err(refuse(path, "a program is a .tfc, .mlir, .tfcx or .json file")),
@@ -104,6 +101,16 @@ impl Text {
             }
         }
     }
+}
+
+/// Reads a network, and names the file in any error.
+pub fn read_network(path: &Path) -> Result<Network> {
+    Network::from_json(&read_text(path)?).map_err(|error| error.context(path.display()))
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let cannot = |why| format!("cannot read {}: {why}", path.display());
+    fs::read_to_string(path).map_err(|why| Error::new(ErrorKind::Io, cannot(why)))
 }
 
 fn refuse(path: &Path, why: &str) -> Error {

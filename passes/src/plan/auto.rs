@@ -1,4 +1,4 @@
-//! The default search. Whatever proposes a tree, extraction from an e-graph makes the choice.
+//! The quick search, and the end of every other. Whatever proposes a tree, extraction from an e-graph makes the choice.
 //!
 //! A small network is saturated, which yields every tree. For a larger one, the trees of several
 //! heuristics are merged, so that each set of tensors is made in the best way that any of them
@@ -13,11 +13,12 @@ use itertools::Itertools;
 use super::egraph::Orders;
 use super::elimination::eliminate;
 use super::forest::Heuristic;
+use super::goal::Goal;
 use super::greedy::greedy;
 use super::{Cost, Network, Node, Tree, left_to_right};
 
 /// The largest network that is saturated whole. That takes 3^n e-nodes and 4^n matches.
-const MAX_SATURATED: usize = 8;
+pub(super) const MAX_SATURATED: usize = 8;
 
 /// The number of subtrees that a window regroups.
 const WINDOW: usize = 6;
@@ -28,34 +29,46 @@ const WINDOWS_PER_ROUND: usize = 12;
 /// How many of the heuristics' trees, the cheapest ones, go into the e-graph.
 const MERGED_SEEDS: usize = 6;
 
-pub(super) fn auto(network: &Network, cost: Cost) -> Tree {
+pub(super) fn auto(network: &Network, goal: Goal) -> Tree {
     if network.tensors().len() <= MAX_SATURATED {
-        return saturate(network, cost);
+        return saturate(network, goal);
     }
+    choose(network, seeds(network, goal.cost), goal, |round, cost| round < rounds(cost))
+}
+
+/// The best tree that the parts of `proposed` make, with windows saturated for as long as `go_on`
+/// says, given the number of the round and the cost so far.
+pub(super) fn choose(
+    network: &Network,
+    proposed: impl IntoIterator<Item = Tree>,
+    goal: Goal,
+    go_on: impl Fn(usize, f64) -> bool,
+) -> Tree {
     let mut orders = Orders::new(network);
-    for seed in seeds(network, cost) {
-        orders.add_tree(&seed);
+    for tree in proposed {
+        orders.add_tree(&tree);
     }
-    let mut best = orders.extract(cost);
+    let mut best = orders.extract(goal);
     let mut saturated = HashSet::new();
-    for _ in 0..rounds(best.cost(cost)) {
-        if saturate_windows(&mut orders, &best, &mut saturated, cost) == 0 {
+    for round in 0.. {
+        let cost = best.cost(goal.cost);
+        if saturate_windows(&mut orders, &best, &mut saturated, goal, || go_on(round, cost)) == 0 {
             break;
         }
-        best = orders.extract(cost);
+        best = orders.extract(goal);
     }
     best
 }
 
-/// The cheapest of all trees of a small network.
-fn saturate(network: &Network, cost: Cost) -> Tree {
+/// The best of all trees of a small network.
+fn saturate(network: &Network, goal: Goal) -> Tree {
     let as_written = left_to_right(network);
     if network.tensors().len() <= 2 {
         return as_written;
     }
     let mut orders = Orders::new(network);
     orders.add_tree(&as_written);
-    orders.saturated().extract(cost)
+    orders.saturated().extract(goal)
 }
 
 /// The cheapest trees that the heuristics give.
@@ -67,6 +80,7 @@ fn seeds(network: &Network, cost: Cost) -> impl Iterator<Item = Tree> {
             reward: rewards[trial % rewards.len()],
             noise: [0.01, 0.5, 2.0][trial % 3],
             seed: trial as u64,
+            ..Heuristic::PLAIN
         };
         [
             greedy(network, heuristic(&[2.0, 0.0, 1.0, 8.0, 0.5])),
@@ -88,7 +102,7 @@ fn trials(network: &Network, cycles: f64) -> usize {
 }
 
 /// How many rounds of windows to saturate: for about as long as the contraction takes.
-fn rounds(cycles: f64) -> usize {
+pub(super) fn rounds(cycles: f64) -> usize {
     const CYCLES_PER_ROUND: f64 = 2e7;
     ((cycles / CYCLES_PER_ROUND) as usize).clamp(1, 10)
 }
@@ -101,8 +115,10 @@ fn saturate_windows(
     orders: &mut Orders,
     tree: &Tree,
     saturated: &mut HashSet<Vec<Id>>,
-    cost: Cost,
+    goal: Goal,
+    go_on: impl Fn() -> bool,
 ) -> usize {
+    let cost = goal.cost;
     let classes = orders.add_tree(tree);
     let steps = tree.steps().map(|(node, _)| (tree.step_cost(node, cost), node));
     let windows = steps
@@ -112,10 +128,12 @@ fn saturate_windows(
         .filter(|(parts, _)| parts.len() > 2 && saturated.insert(sorted(parts)))
         .take(WINDOWS_PER_ROUND)
         .collect_vec();
-    for (parts, nodes) in &windows {
-        orders.add_subtree(&saturate(&tree.subnetwork(nodes), cost), parts);
+    let mut added = 0;
+    for (parts, nodes) in windows.iter().take_while(|_| go_on()) {
+        orders.add_subtree(&saturate(&tree.subnetwork(nodes), goal), parts);
+        added += 1;
     }
-    windows.len()
+    added
 }
 
 /// Subtrees that together make up `top`, found by opening the costliest steps under it.

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 use cranelift_entity::SecondaryMap;
 use tfc_ir::Label;
 
+use super::effort::Meter;
 use super::{Legs, Network, Node, Tree};
 
 /// How many holders of one label a heuristic looks at. A batch label can be on thousands of
@@ -76,6 +77,11 @@ impl Forest {
         self.tree
     }
 
+    /// The steps so far.
+    pub fn into_tree(self) -> Tree {
+        self.tree
+    }
+
     fn add_root(&mut self, node: Node) {
         self.roots.insert(node);
         for label in self.tree.legs(node).labels() {
@@ -92,11 +98,13 @@ pub(super) struct Heuristic {
     /// The width of the noise on a score, in bits.
     pub noise: f64,
     pub seed: u64,
+    /// When this is overdue, what is left is joined in any order.
+    pub clock: Meter,
 }
 
 impl Heuristic {
     /// The textbook score: how much a move grows the network.
-    pub const PLAIN: Self = Self { reward: 1.0, noise: 0.0, seed: 0 };
+    pub const PLAIN: Self = Self { reward: 1.0, noise: 0.0, seed: 0, clock: Meter::UNLIMITED };
 
     /// The noise to add to each score in turn.
     pub fn jitter(self) -> impl FnMut() -> f64 {

@@ -29,6 +29,9 @@ pub(super) fn complete(mut forest: Forest, heuristic: Heuristic) -> Tree {
     while let Some((_, (_, pair))) = queue.pop() {
         if pair.iter().all(|node| forest.roots().contains(node)) {
             let result = forest.join(pair);
+            if heuristic.clock.is_overdue() {
+                break;
+            }
             offer_pairs(&forest, &mut queue, result);
         }
     }

@@ -1,7 +1,8 @@
 //! Chooses the order in which to contract a tensor network, from labels and extents alone.
 //!
 //! Nothing here knows of values or functions, so a network can be planned without being compiled.
-//! Effort is counted in steps and nodes, never in seconds: the same network gives the same tree.
+//! [`plan`] is quick, and a [`Search`] thorough. Unless that has a budget, effort is counted in steps
+//! and nodes, never in seconds: the same network gives the same tree.
 //!
 //! ```
 //! use tfc_ir::{EinsumSpec, Order};
@@ -14,13 +15,21 @@
 //! # Ok::<(), tfc_ir::Diagnostic>(())
 //! ```
 
+mod anneal;
 mod auto;
+mod effort;
 mod egraph;
 mod elimination;
 mod forest;
+mod goal;
 mod greedy;
 mod network;
 mod optimal;
+mod recut;
+mod search;
+mod simplify;
+pub(crate) mod slicing;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -29,8 +38,12 @@ use tfc_ir::cost::Work;
 use tfc_ir::einsum::number_path;
 use tfc_ir::{Diagnostic, Order};
 
+pub use self::anneal::reanneal;
 use self::forest::Heuristic;
+use self::goal::Goal;
 pub use self::network::{Legs, Network};
+pub use self::search::Search;
+pub use self::slicing::{Sliced, Steps, slice_labels};
 pub use self::tree::{Node, Tree};
 
 /// The price of one step. A tree costs the sum over its steps. The search takes the unit to be
@@ -40,12 +53,16 @@ pub type Cost<'a> = &'a dyn Fn(Work) -> f64;
 /// The tree that `order` asks for. Fails on a path that does not fit the network, and on a network
 /// too large for [`Order::Optimal`].
 pub fn plan(network: &Network, order: &Order, cost: Cost) -> Result<Tree, Diagnostic> {
+    plan_for(network, order, Goal::cheapest(cost))
+}
+
+fn plan_for(network: &Network, order: &Order, goal: Goal) -> Result<Tree, Diagnostic> {
     match order {
-        Order::Path(path) => follow(network, path, cost),
+        Order::Path(path) => follow(network, path, goal),
         Order::LeftToRight => Ok(left_to_right(network)),
         Order::Greedy => Ok(greedy::greedy(network, Heuristic::PLAIN)),
-        Order::Optimal => optimal::optimal(network, cost),
-        _ => Ok(auto::auto(network, cost)),
+        Order::Optimal => optimal::optimal(network, goal),
+        _ => Ok(auto::auto(network, goal)),
     }
 }
 
@@ -56,12 +73,12 @@ fn left_to_right(network: &Network) -> Tree {
 }
 
 /// The tree of an opt_einsum path. A step of three or more operands is a network of its own.
-fn follow(network: &Network, path: &[Vec<usize>], cost: Cost) -> Result<Tree, Diagnostic> {
+fn follow(network: &Network, path: &[Vec<usize>], goal: Goal) -> Result<Tree, Diagnostic> {
     let mut tree = Tree::new(network);
     let mut numbered: Vec<Node> = tree.leaves().collect();
     for step in number_path(path, numbered.len())? {
         let operands: Vec<Node> = step.iter().map(|&number| numbered[number]).collect();
-        let inside = auto::auto(&tree.subnetwork(&operands), cost);
+        let inside = auto::auto(&tree.subnetwork(&operands), goal);
         numbered.push(tree.graft(&inside, &operands));
     }
     Ok(tree)

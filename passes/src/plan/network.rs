@@ -54,6 +54,11 @@ impl Legs {
         self.legs.binary_search_by_key(&label, |leg| leg.label).is_ok()
     }
 
+    /// The number of labels.
+    pub fn rank(&self) -> usize {
+        self.legs.len()
+    }
+
     /// The product of their extents.
     pub fn elements(&self) -> f64 {
         self.elements
@@ -85,6 +90,19 @@ impl Network {
     /// The tensors, in the order given.
     pub fn tensors(&self) -> &[Legs] {
         &self.tensors
+    }
+
+    /// The extent of one of its labels, which is at least 1.
+    pub fn extent(&self, label: Label) -> f64 {
+        self.labels[label].extent
+    }
+
+    /// The same tensors with other extents for some labels.
+    pub(super) fn with_extents(&self, extents: impl IntoIterator<Item = (Label, f64)>) -> Self {
+        let mut labels = SecondaryMap::clone(&self.labels);
+        extents.into_iter().for_each(|(label, extent)| labels[label].extent = extent);
+        let network = Self { tensors: Arc::default(), labels: Arc::new(labels) };
+        network.with_tensors(self.tensors.iter().map(|old| network.open(old.legs.iter().copied())))
     }
 
     /// The network of some disjoint partial results of this one. Its output is whatever the rest of

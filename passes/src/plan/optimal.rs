@@ -5,11 +5,12 @@
 use tfc_ir::Diagnostic;
 use tfc_runtime::ErrorKind;
 
+use super::goal::{Goal, Total};
 use super::tree::Expansion;
-use super::{Cost, Legs, Network, Tree};
+use super::{Legs, Network, Tree};
 
 /// The search tries 3^n / 2 splits, which at this size is some twenty million.
-const MAX_TENSORS: usize = 16;
+pub(super) const MAX_TENSORS: usize = 16;
 
 /// A set of tensors, with one bit for each.
 type Subset = usize;
@@ -17,12 +18,12 @@ type Subset = usize;
 /// The cheapest way to contract a subset.
 struct Best {
     legs: Legs,
-    cost: f64,
+    total: Total,
     expansion: Expansion<Subset>,
 }
 
-/// The cheapest of all trees.
-pub(super) fn optimal(network: &Network, cost: Cost) -> Result<Tree, Diagnostic> {
+/// The best of all trees, unless there are too many.
+pub(super) fn optimal(network: &Network, goal: Goal) -> Result<Tree, Diagnostic> {
     let tensors = network.tensors().len();
     if tensors > MAX_TENSORS {
         let message = format!(
@@ -31,13 +32,22 @@ pub(super) fn optimal(network: &Network, cost: Cost) -> Result<Tree, Diagnostic>
         );
         return Err(Diagnostic::new(ErrorKind::Unsupported, message));
     }
-    let whole: Subset = (1 << tensors) - 1;
+    Ok(exact(network, goal))
+}
+
+/// The best of all trees of a network of at most [`MAX_TENSORS`].
+pub(super) fn exact(network: &Network, goal: Goal) -> Tree {
+    goal.reach(|goal| by_subsets(network, goal))
+}
+
+fn by_subsets(network: &Network, goal: Goal) -> Tree {
+    let whole: Subset = (1 << network.tensors().len()) - 1;
     let mut table = Table(Vec::with_capacity(whole));
     // A subset's parts are smaller numbers than it, so they are solved first.
     for subset in 1..=whole {
-        table.0.push(table.solve(network, subset, cost));
+        table.0.push(table.solve(network, subset, goal));
     }
-    Ok(Tree::unfold(network, whole, |subset| table.get(subset).expansion))
+    Tree::unfold(network, whole, |subset| table.get(subset).expansion)
 }
 
 /// The solutions of the subsets from 1 upwards.
@@ -48,24 +58,28 @@ impl Table {
         &self.0[subset - 1]
     }
 
-    fn solve(&self, network: &Network, subset: Subset, cost: Cost) -> Best {
+    fn solve(&self, network: &Network, subset: Subset, goal: Goal) -> Best {
         let first = subset.trailing_zeros() as usize;
         let (tensor, rest) = (&network.tensors()[first], subset & (subset - 1));
         if rest == 0 {
-            return Best { legs: tensor.clone(), cost: 0.0, expansion: Expansion::Leaf(first) };
+            return Best {
+                legs: tensor.clone(),
+                total: Total::default(),
+                expansion: Expansion::Leaf(first),
+            };
         }
         let legs = network.join(tensor, &self.get(rest).legs);
         let expansion = Expansion::Join([subset ^ rest, rest]);
-        let mut best = Best { legs, cost: f64::INFINITY, expansion };
+        let mut best = Best { legs, total: Total::WORST, expansion };
         // The first tensor is always on the left, so each split comes up once.
         for right in non_empty_subsets(rest) {
             let sides = [subset ^ right, right];
             let [left, right] = sides.map(|side| self.get(side));
-            let below = left.cost + right.cost;
-            if below < best.cost {
-                let total = below + cost(network.work(&left.legs, &right.legs));
-                if total < best.cost {
-                    (best.cost, best.expansion) = (total, Expansion::Join(sides));
+            if left.total.plus(right.total) < best.total {
+                let operands = [left, right].map(|side| (&side.legs, side.total));
+                let total = goal.join(network, operands, best.legs.elements());
+                if total < best.total {
+                    (best.total, best.expansion) = (total, Expansion::Join(sides));
                 }
             }
         }

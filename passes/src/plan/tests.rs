@@ -1,5 +1,7 @@
 //! The searches against brute force and against each other, on seeded random networks.
 
+mod search;
+
 use std::collections::BTreeSet;
 
 use cranelift_entity::EntityRef;
@@ -50,12 +52,17 @@ impl Problem {
         })
     }
 
-    /// Plans, and checks that the tree uses each node but its root exactly once.
+    /// Plans, and checks the tree.
     fn plan(&self, order: Order, cost: Cost) -> Tree {
         let tree = plan(&self.network(), &order, cost).unwrap();
-        let used = tree.steps().flat_map(|(_, operands)| operands).map(|node| node.index());
-        assert!(used.sorted().eq(0..2 * (self.inputs.len() - 1)), "{order:?} on {self:?}");
+        self.check(&tree);
         tree
+    }
+
+    /// Checks that `tree` uses each node but its root exactly once.
+    fn check(&self, tree: &Tree) {
+        let used = tree.steps().flat_map(|(_, operands)| operands).map(|node| node.index());
+        assert!(used.sorted().eq(0..2 * (self.inputs.len() - 1)), "{self:?}");
     }
 
     /// The labels of `term` that the output or one of `others` has.
@@ -86,10 +93,6 @@ impl Problem {
         };
         (0..terms.len()).tuple_combinations().map(starting_with).reduce(f64::min).unwrap_or(0.0)
     }
-}
-
-fn largest_intermediate(tree: &Tree) -> f64 {
-    tree.steps().map(|(node, _)| tree.legs(node).elements()).fold(0.0, f64::max)
 }
 
 fn steps(tree: &Tree) -> Vec<[usize; 2]> {
@@ -156,7 +159,7 @@ fn a_long_chain_with_a_batch_label_stays_narrow() {
         extents: vec![2.0; LENGTH + 2],
     };
     for order in [Order::Auto, Order::Greedy, Order::LeftToRight] {
-        assert_eq!(largest_intermediate(&problem.plan(order, CYCLES)), 8.0);
+        assert_eq!(problem.plan(order, CYCLES).largest(), 8.0);
     }
 }
 
@@ -164,7 +167,7 @@ fn a_long_chain_with_a_batch_label_stays_narrow() {
 fn an_intermediate_may_be_larger_than_every_operand() {
     let problem = Problem::parse("abc,cfd,dbe,efa->", &[20.0; 6]);
     let tree = problem.plan(Order::Auto, CYCLES);
-    assert_eq!(largest_intermediate(&tree), 160_000.0);
+    assert_eq!(tree.largest(), 160_000.0);
     assert!(tree.cost(MULTIPLY_ADDS) < 6.6e6);
 }
 
@@ -183,7 +186,7 @@ fn a_scale_joins_the_smaller_operand() {
     for order in [Order::Auto, Order::Optimal] {
         let tree = problem.plan(order, CYCLES);
         assert_eq!(steps(&tree)[0], [0, 2]);
-        assert_eq!(largest_intermediate(&tree), 2_097_152.0);
+        assert_eq!(tree.largest(), 2_097_152.0);
     }
 }
 

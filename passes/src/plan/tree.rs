@@ -31,6 +31,11 @@ impl Tree {
         (0..self.network.tensors().len()).map(Node::new)
     }
 
+    /// The leaves, and then the result of each step.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = Node> + use<> {
+        (0..self.nodes.len()).map(Node::new)
+    }
+
     /// The result and the operands of each step, in an order in which they can run.
     pub fn steps(&self) -> impl Iterator<Item = (Node, [Node; 2])> {
         self.nodes.iter().filter_map(|(node, data)| Some((node, data.operands?)))
@@ -60,6 +65,37 @@ impl Tree {
     /// The cost of all steps.
     pub fn cost(&self, cost: Cost) -> f64 {
         self.nodes.keys().map(|node| self.step_cost(node, cost)).sum()
+    }
+
+    /// The multiply-adds of all steps.
+    pub fn multiply_adds(&self) -> f64 {
+        self.cost(&|work| work.multiply_adds)
+    }
+
+    /// The elements of the largest result of a step, or 1 if there is no step.
+    pub fn largest(&self) -> f64 {
+        self.steps().map(|(node, _)| self.legs(node).elements()).fold(1.0, f64::max)
+    }
+
+    /// The steps as opt_einsum writes them: positions in the list of what is left, to which each
+    /// step appends its result. A lone tensor has one step, which that format needs.
+    pub fn path(&self) -> Vec<Vec<usize>> {
+        let mut left: Vec<Node> = self.leaves().collect();
+        let step = |(result, operands): (Node, [Node; 2])| {
+            let mut positions = operands.map(|node| left.partition_point(|&other| other < node));
+            positions.sort_unstable();
+            left.retain(|node| !operands.contains(node));
+            left.push(result);
+            positions.to_vec()
+        };
+        if self.nodes.len() == 1 { vec![vec![0]] } else { self.steps().map(step).collect() }
+    }
+
+    /// The same steps on `network`, which has as many tensors but may have other extents.
+    pub fn carried_to(&self, network: &Network) -> Self {
+        let mut carried = Self::new(network);
+        self.replay(self.leaves(), |operands| carried.join(operands));
+        carried
     }
 
     /// The leaves of `network`, with no step yet.

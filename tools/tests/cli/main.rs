@@ -4,6 +4,7 @@
 mod compile;
 mod einsum;
 mod explain;
+mod order;
 mod run;
 mod semiring;
 

@@ -11,17 +11,18 @@ use itertools::Itertools;
 
 use super::EGraph;
 use super::language::Term;
+use crate::plan::Tree;
+use crate::plan::goal::{Goal, Total};
 use crate::plan::tree::Expansion;
-use crate::plan::{Cost, Tree};
 
 /// The cheapest way to make a class.
 struct Choice {
-    total: f64,
+    total: Total,
     expansion: Expansion<Id>,
 }
 
-/// The cheapest tree of the largest class of a rebuilt e-graph.
-pub(super) fn cheapest(egraph: &EGraph, cost: Cost) -> Tree {
+/// The best tree of the largest class of a rebuilt e-graph.
+pub(super) fn best(egraph: &EGraph, goal: Goal) -> Tree {
     let network = &egraph.analysis.network;
     let classes = egraph.classes().sorted_by_cached_key(|class| class.data.leaves.count());
     let whole = classes.as_slice().last().expect("a network has a tensor").id;
@@ -29,10 +30,12 @@ pub(super) fn cheapest(egraph: &EGraph, cost: Cost) -> Tree {
     let mut choices = HashMap::<Id, Choice>::with_capacity(classes.len());
     for class in classes {
         let price = |term: &Term| match *term {
-            Term::Leaf(position) => Choice { total: 0.0, expansion: Expansion::Leaf(position) },
+            Term::Leaf(position) => {
+                Choice { total: Total::default(), expansion: Expansion::Leaf(position) }
+            }
             Term::Join([left, right]) => {
-                let step = cost(network.work(&egraph[left].data.legs, &egraph[right].data.legs));
-                let total = choices[&left].total + choices[&right].total + step;
+                let sides = [left, right].map(|id| (&egraph[id].data.legs, choices[&id].total));
+                let total = goal.join(network, sides, class.data.legs.elements());
                 Choice { total, expansion: Expansion::Join([left, right]) }
             }
         };
@@ -41,7 +44,7 @@ pub(super) fn cheapest(egraph: &EGraph, cost: Cost) -> Tree {
             Term::Leaf(_) => 0,
             Term::Join([_, right]) => egraph[right].data.leaves.count(),
         });
-        let best = terms.map(price).min_by(|a, b| a.total.total_cmp(&b.total));
+        let best = terms.map(price).reduce(|a, b| if b.total < a.total { b } else { a });
         choices.insert(class.id, best.expect("a class has a term"));
     }
     Tree::unfold(network, whole, |class| choices[&class].expansion)

@@ -17,7 +17,8 @@ use egg::{Id, Runner, SimpleScheduler};
 
 use self::analysis::Parts;
 use self::language::Term;
-use super::{Cost, Network, Node, Tree};
+use super::goal::Goal;
+use super::{Network, Node, Tree};
 
 type EGraph = egg::EGraph<Term, Parts>;
 
@@ -62,10 +63,10 @@ impl Orders {
         Self { egraph: runner.egraph, ..self }
     }
 
-    /// The cheapest tree in the set, which must have one.
-    pub fn extract(&mut self, cost: Cost) -> Tree {
+    /// The best tree in the set, which must have one.
+    pub fn extract(&mut self, goal: Goal) -> Tree {
         self.egraph.rebuild();
-        extract::cheapest(&self.egraph, cost)
+        goal.reach(|goal| extract::best(&self.egraph, goal))
     }
 }
 
