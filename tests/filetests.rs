@@ -10,6 +10,7 @@
 //! | `; test: simplify, dce` | Applies these passes in turn. `optimise` is the whole pipeline. |
 //! | `; test: lower` | Optimises and lowers. The checks then read the kernels, not the function. |
 //! | `; target: l1=1024 l2=8192 cores=2` | Changes some of `Target::GENERIC`; sizes are in bytes. |
+//! | `; math: strict` | Regroups only inside one einsum or reduction, in the passes and in native code. |
 //! | `; error: TEXT` | Parsing or a pass fails with TEXT in its message, on the nearest line of code at or above this. |
 //! | `; check: TEXT` | The printed result has TEXT, after what the last check matched. |
 //! | `; check-not: TEXT` | It has no TEXT between the matches before and after. |
@@ -32,7 +33,7 @@ use std::{fs, io, iter};
 use filecheck::{CheckerBuilder, NO_VARIABLES};
 use libtest_mimic::{Arguments, Trial};
 use tfc_ir::{Diagnostic, Function, Target, interp, text, verify};
-use tfc_passes::PASSES;
+use tfc_passes::{Math, PASSES, Session};
 use tfc_runtime::Tensor;
 
 use crate::judge::{Failure, Tolerance};
@@ -123,7 +124,7 @@ impl Case {
 /// What the comments of a case ask for.
 struct Directives {
     passes: Vec<String>,
-    target: Target,
+    session: Session,
     /// The line and a part of the message.
     error: Option<(u32, String)>,
     checks: CheckerBuilder,
@@ -133,7 +134,8 @@ struct Directives {
 impl Directives {
     fn read(source: &str) -> Result<Self, Failure> {
         let (passes, checks, runs) = (Vec::new(), CheckerBuilder::new(), Vec::new());
-        let mut directives = Self { passes, target: Target::GENERIC, error: None, checks, runs };
+        let mut directives =
+            Self { passes, session: Target::GENERIC.into(), error: None, checks, runs };
         let mut lines = (1..).zip(source.lines()).peekable();
         let mut code_line = 0;
         while let Some((number, line)) = lines.next() {
@@ -158,6 +160,7 @@ impl Directives {
         match keyword {
             "test" => self.passes.extend(rest.split(',').map(|name| name.trim().to_owned())),
             "target" => rest.split_whitespace().try_for_each(|setting| self.set_target(setting))?,
+            "math" if rest == "strict" => self.session.settings.math = Math::Strict,
             "error" if self.error.is_some() => return Err("a case has one error at most".into()),
             "error" => self.error = Some((code_line, rest.to_owned())),
             "run" => self.runs.push(Run::read(rest, line)?),
@@ -179,9 +182,9 @@ impl Directives {
 
     fn set_target(&mut self, setting: &str) -> Result<(), Failure> {
         match setting.split_once('=').map(|(name, value)| (name, value.parse())) {
-            Some(("l1", Ok(bytes))) => self.target.l1_bytes = bytes,
-            Some(("l2", Ok(bytes))) => self.target.l2_bytes = bytes,
-            Some(("cores", Ok(cores))) => self.target.cores = cores,
+            Some(("l1", Ok(bytes))) => self.session.target.l1_bytes = bytes,
+            Some(("l2", Ok(bytes))) => self.session.target.l2_bytes = bytes,
+            Some(("cores", Ok(cores))) => self.session.target.cores = cores,
             _ => return Err(format!("unknown target setting `{setting}`")),
         }
         Ok(())
@@ -193,11 +196,11 @@ impl Directives {
         let (mut function, mut kernels) = (function.clone(), None);
         for name in &self.passes {
             match (name.as_str(), PASSES.iter().find(|pass| pass.name == name)) {
-                (_, Some(pass)) => function = pass.apply(&function, &self.target.into())?,
-                ("optimise", _) => function = tfc_passes::optimise(&function, &self.target.into())?,
+                (_, Some(pass)) => function = pass.apply(&function, &self.session)?,
+                ("optimise", _) => function = tfc_passes::optimise(&function, &self.session)?,
                 ("lower", _) => {
-                    function = tfc_passes::optimise(&function, &self.target.into())?;
-                    kernels = Some(tfc_passes::lower(&function, &self.target.into())?.to_string());
+                    function = tfc_passes::optimise(&function, &self.session)?;
+                    kernels = Some(tfc_passes::lower(&function, &self.session)?.to_string());
                 }
                 _ => panic!("there is no pass `{name}`"),
             }
@@ -220,7 +223,7 @@ impl Directives {
         make(&|inputs| interp::run(function, inputs))?;
         make(&|inputs| interp::run(transformed, inputs))
             .map_err(|why| format!("after the passes: {why}\n{transformed}"))?;
-        judge::on_each_isa(function, &self.target, |executable| {
+        judge::on_each_isa(function, &self.session, |executable| {
             make(&|inputs| judge::run_native(executable, inputs))
         })
     }

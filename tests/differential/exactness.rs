@@ -124,6 +124,10 @@ impl Facts {
             | Op::Binary(BinaryOp::Max | BinaryOp::Min)
             | Op::Convert(_) => fit(largest),
             Op::Unary(Sign) if dtype.is_float() => largest,
+            // A division by a scalar may move into the contraction before it, where it rounds.
+            Op::Binary(BinaryOp::Div) if operands[0].facts.origin == Origin::Regrouped => {
+                return None;
+            }
             Op::Unary(Sqrt) | Op::Binary(BinaryOp::Div | BinaryOp::Rem) if dtype.is_float() => None,
             Op::Binary(BinaryOp::Complex) => fit(bounds().sum()),
             Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul)) => {

@@ -14,8 +14,11 @@ mod draft;
 mod exactness;
 #[path = "../judge/mod.rs"]
 mod judge;
+mod networks;
 mod programs;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -23,7 +26,7 @@ use std::path::Path;
 use fastrand::Rng;
 use itertools::Itertools;
 use tfc_ir::{Target, interp};
-use tfc_passes::PASSES;
+use tfc_passes::{PASSES, Remark, Session};
 use tfc_runtime::DType;
 
 use crate::case::Case;
@@ -39,6 +42,8 @@ const EACH_DTYPE: Range<u64> = 0..DType::ALL.len() as u64;
 const LARGE: Range<u64> = 0..30;
 /// The seeds of the contractions, for each of the two targets.
 const CONTRACTIONS: Range<u64> = 0..80;
+/// The seeds of the programs that are made to be regrouped.
+const NETWORKS: Range<u64> = 0..100;
 
 #[test]
 fn text_keeps_the_meaning() {
@@ -65,6 +70,36 @@ fn passes_keep_the_meaning() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn regrouping_keeps_the_meaning() {
+    let used = RefCell::new(BTreeSet::new());
+    for_seeds("regroup", NETWORKS, networks::generate, |case| {
+        let session = Session::from(case.target);
+        let regroup = PASSES.iter().find(|pass| pass.name == "regroup").unwrap();
+        let whole = tfc_passes::optimise(&case.function, &session);
+        for result in [regroup.apply(&case.function, &session), whole] {
+            let result = result.map_err(|error| format!("it is refused: {error}"))?;
+            case.judge(|inputs| interp::run(&result, inputs))
+                .map_err(|failure| format!("{failure}\n{result}"))?;
+        }
+        for remark in session.take_remarks() {
+            if let Remark::Rewrite { rule, .. } = remark {
+                used.borrow_mut().insert(rule);
+            }
+        }
+        Ok(())
+    });
+    if seeds().is_none() {
+        let rules = BTreeSet::from(["distribute", "factor", "reorder", "share"]);
+        assert!(used.borrow().is_superset(&rules), "the programs use only {used:?}");
+    }
+}
+
+#[test]
+fn native_regrouped_programs_agree() {
+    for_seeds("native-regroup", NETWORKS, networks::generate, check_native);
 }
 
 #[test]
@@ -107,7 +142,7 @@ fn native_contractions_agree_in_tiny_caches() {
 }
 
 fn check_native(case: &Case) -> Result<(), Failure> {
-    judge::on_each_isa(&case.function, &case.target, |executable| {
+    judge::on_each_isa(&case.function, &case.target.into(), |executable| {
         case.judge(|inputs| judge::run_native(executable, inputs))
     })
 }

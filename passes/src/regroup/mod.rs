@@ -54,7 +54,9 @@ pub(crate) fn regroup_around(
     }
     let prices = Prices { session, precomputed_bytes: fixed.allowance as f64 };
     seed::seed(&mut graph, &source, &prices);
-    rules::grow(&mut graph, &prices);
+    let steps = source.steps.iter().map(|(value, term)| (source.values[value].class, term));
+    let price = steps.map(|(class, term)| prices.term(&graph, class, term)).sum();
+    rules::grow(&mut graph, price, &prices);
     let choices = extract::extract(&graph, &source, &prices);
     write::write(function, (&graph, &source), &choices, &prices)
 }

@@ -1,7 +1,7 @@
 //! The rules. They match on labels, which egg's patterns cannot, so each is a function.
 //!
 //! Every rule needs a contraction among the steps that it changes. Each is applied to a number of
-//! matches that grows in proportion to the function, and the clock plays no part.
+//! matches that grows with the function's size and cost, and the clock plays no part.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,6 +21,18 @@ const ROUNDS: usize = 4;
 /// The matches that a rule may use in a round, beyond one for each term of the seeded e-graph.
 const MATCHES: usize = 200;
 
+/// The terms that a rule may add in a round, for each match that it may use.
+const TERMS_PER_MATCH: usize = 4;
+
+/// The matches that a rule which expands may use in a round, however cheap the function is.
+const LEAST_EXPANSIONS: usize = 16;
+
+/// The price of the function that earns one more of those. One takes about as many cycles.
+const PRICE_PER_EXPANSION: f64 = 100_000.0;
+
+/// The ways to compute an addend that are searched for a common factor.
+const MAX_WAYS: usize = 8;
+
 /// A step, and one way to compute one of its operands.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Match {
@@ -32,42 +44,42 @@ struct Match {
 struct Rule {
     /// A quick test of the outer and the inner term.
     suits: fn(&Term, &Term) -> bool,
-    /// Whether a match that has been used can give no more, however the e-graph grows.
-    is_settled: bool,
+    /// Whether nearly every match adds terms. Such a match gives nothing more if it is used again.
+    expands: bool,
     /// Adds what follows to the class of the outer term.
     apply: fn(&mut Graph, Id, &Match, &Prices),
 }
 
 const RULES: [Rule; 4] = [
-    Rule {
-        suits: |outer, inner| is_sum(outer) && is_pair(inner),
-        is_settled: false,
-        apply: factor,
-    },
+    Rule { suits: |outer, inner| is_sum(outer) && is_pair(inner), expands: false, apply: factor },
     Rule {
         suits: |outer, inner| is_sum(outer) && is_sum(inner),
-        is_settled: false,
+        expands: false,
         apply: factor_past_addend,
     },
     Rule {
         suits: |outer, inner| is_pair(outer) && is_sum(inner),
-        is_settled: true,
+        expands: true,
         apply: distribute,
     },
-    Rule { suits: are_products_of_three, is_settled: true, apply: associate },
+    Rule { suits: are_products_of_three, expands: true, apply: associate },
 ];
 
-/// Applies the rules, within their limits.
-pub(super) fn grow(graph: &mut Graph, prices: &Prices) {
+/// Applies the rules to the e-graph of a function that has this `price` as it is written.
+pub(super) fn grow(graph: &mut Graph, price: f64, prices: &Prices) {
     let quota = MATCHES + graph.egraph.total_number_of_nodes();
+    let expansions =
+        quota.min(LEAST_EXPANSIONS.saturating_add((price / PRICE_PER_EXPANSION) as usize));
     let mut used = HashSet::new();
     for rule in (0..ROUNDS).flat_map(|_| &RULES) {
-        sweep(graph, rule, quota, &mut used, prices);
+        sweep(graph, rule, if rule.expands { expansions } else { quota }, &mut used, prices);
         graph.egraph.rebuild();
     }
 }
 
 /// Applies `rule` from the oldest class on, so that what it finds for an operand serves the user.
+///
+/// It stops when it has used `quota` matches, or has added a few terms for each of those.
 fn sweep(
     graph: &mut Graph,
     rule: &Rule,
@@ -75,6 +87,7 @@ fn sweep(
     used: &mut HashSet<Match>,
     prices: &Prices,
 ) {
+    let most_terms = graph.egraph.total_size() + TERMS_PER_MATCH * quota;
     for class in graph.egraph.classes().map(|class| class.id).sorted().collect_vec() {
         let operands = graph.terms(class).iter().flat_map(|outer| {
             outer.classes.iter().enumerate().map(move |(position, &inner)| (outer, position, inner))
@@ -84,10 +97,13 @@ fn sweep(
                 graph.terms(operand).iter().filter(move |inner| (rule.suits)(outer, inner));
             inners.map(move |inner| Match { outer: outer.clone(), position, inner: inner.clone() })
         });
-        let fresh = matches.filter(|found| !rule.is_settled || used.insert(found.clone()));
+        let fresh = matches.filter(|found| !rule.expands || used.insert(found.clone()));
         for found in fresh.take(quota).collect_vec() {
             (rule.apply)(graph, class, &found, prices);
             quota -= 1;
+            if quota == 0 || graph.egraph.total_size() >= most_terms {
+                return;
+            }
         }
     }
 }
@@ -175,7 +191,7 @@ fn factor_past_addend(graph: &mut Graph, class: Id, found: &Match, _: &Prices) {
 }
 
 fn pairs(graph: &Graph, class: Id) -> Vec<Term> {
-    graph.terms(class).iter().filter(|term| is_pair(term)).cloned().collect()
+    graph.terms(class).iter().filter(|term| is_pair(term)).take(MAX_WAYS).cloned().collect()
 }
 
 /// Each `[a, b ± c]` for which `term` computes `left` as `a b`, and `right` is known to be `a c`.

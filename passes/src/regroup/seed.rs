@@ -13,7 +13,7 @@ use super::read::Source;
 
 /// A network takes in steps that have other users too only while it has fewer operands than this.
 /// Each user gets a copy of them, which could otherwise double at every step.
-const MAX_THROUGH_SHARED: usize = 8;
+const MAX_THROUGH_SHARED: usize = 6;
 
 /// The largest network that is searched for parts to compute on their own.
 const MAX_SEARCHED: usize = 32;
