@@ -10,6 +10,7 @@ use std::sync::Arc;
 use tfc_frontend::bound_tensor;
 use tfc_ir::{Function, interp};
 
+use crate::precompute::Precomputed;
 use crate::scratch::{self, Held, Spare};
 use crate::{Error, ErrorKind, Program, Result, Signature, Tensor};
 
@@ -26,6 +27,8 @@ pub struct Executable {
     signature: Arc<Signature>,
     /// The source, if it has captured tensors.
     capturing: Option<Arc<Program>>,
+    /// What follows from those alone, which each call passes after them.
+    precomputed: Option<Arc<Precomputed>>,
 }
 
 #[derive(Clone)]
@@ -35,8 +38,12 @@ enum Engine {
 }
 
 impl Executable {
-    pub(crate) fn native(source: &Program, code: tfc_runtime::Executable) -> Self {
-        Self::new(source, Engine::Native(code))
+    pub(crate) fn native(
+        source: &Program,
+        code: tfc_runtime::Executable,
+        precomputed: Option<Precomputed>,
+    ) -> Self {
+        Self { precomputed: precomputed.map(Arc::new), ..Self::new(source, Engine::Native(code)) }
     }
 
     pub(crate) fn interpreted(source: &Program) -> Self {
@@ -45,7 +52,7 @@ impl Executable {
 
     fn new(source: &Program, engine: Engine) -> Self {
         let capturing = (!source.bindings.is_empty()).then(|| Arc::new(source.clone()));
-        Self { engine, signature: Arc::new(source.signature()), capturing }
+        Self { engine, signature: Arc::new(source.signature()), capturing, precomputed: None }
     }
 
     /// Loads a `.tfcx` file. One that is damaged, or is for another machine or a newer release, is
@@ -59,12 +66,13 @@ impl Executable {
         // SAFETY: the caller vouches for the file.
         let code = unsafe { tfc_runtime::Executable::load(path) }?;
         let signature = Arc::new(code.signature().clone());
-        Ok(Self { engine: Engine::Native(code), signature, capturing: None })
+        Ok(Self { engine: Engine::Native(code), signature, capturing: None, precomputed: None })
     }
 
     /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
     ///
-    /// The present values of captured tensors go into the file, which takes compiling again.
+    /// The present values of captured tensors go into the file, already contracted with each other
+    /// where that pays. This takes compiling again.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         match (&self.engine, &self.capturing) {
             (Engine::Native(code), None) => code.save(path),
@@ -134,7 +142,7 @@ impl Executable {
         })
     }
 
-    /// Gives `run` the `inputs`, followed by the captured tensors.
+    /// Gives `run` the `inputs`, followed by the captured tensors and the precomputed ones.
     fn with_captures<'a, R>(
         &self,
         inputs: impl Inputs<'a>,
@@ -147,6 +155,9 @@ impl Executable {
             check_count("inputs", all.len(), self.signature.inputs().len())?;
             let bindings = self.capturing.iter().flat_map(|source| &source.bindings);
             all.extend(bindings.map(|binding| Held::Bound(bound_tensor(binding))));
+            if let Some(precomputed) = &self.precomputed {
+                precomputed.append_to(all, self.signature.inputs().len())?;
+            }
             run(all)
         })
     }

@@ -9,12 +9,14 @@ use std::path::Path;
 
 use tfc_codegen::Listing;
 use tfc_frontend::{contraction, redeclare, stablehlo};
+use tfc_ir::kernel::Plan;
 use tfc_ir::{Function, Symbol, Target};
-use tfc_passes::Session;
+use tfc_passes::{Session, Stages};
 
+use crate::precompute::Precomputed;
 use crate::{
-    Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options, Pass, Port, Result,
-    Signature, Spec, Value,
+    Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options, Pass,
+    Port, Result, Signature, Spec, Tensor, Value,
 };
 
 /// A function in tfc's IR, with the [`Options`] to compile it under. It prints as `.tfc` text.
@@ -49,6 +51,12 @@ impl Program {
 
     pub(crate) fn capturing(function: Function, bindings: Vec<Binding>) -> Self {
         Self { function, bindings, options: Options::new() }
+    }
+
+    /// The program with these labels sliced, for as long as it keeps its own order.
+    pub(crate) fn slicing(mut self, labels: &[String]) -> Self {
+        self.options.optimiser.sliced = labels.to_vec();
+        self
     }
 
     /// Reads `.tfc` text. Messages call it `file`.
@@ -94,8 +102,13 @@ impl Program {
         Signature::new(inputs.collect(), outputs.collect())
     }
 
-    /// The program under other options. It is refused if their order does not fit its einsums.
-    pub fn with_options(self, options: Options) -> Result<Self> {
+    /// The program under other options. It is refused if their order does not fit its einsums, or
+    /// if they hint at a size that it does not have.
+    pub fn with_options(self, mut options: Options) -> Result<Self> {
+        tfc_passes::check_size_names(&self.function, &options.optimiser.hints)?;
+        if options.order.is_none() {
+            options.optimiser.sliced = self.options.optimiser.sliced;
+        }
         let function = match &options.order {
             Some(order) => tfc_passes::with_order(&self.function, order)?,
             None => self.function,
@@ -128,17 +141,11 @@ impl Program {
 
     /// Optimises the program and generates code for this machine.
     pub fn compile(&self) -> Result<Executable> {
-        let Options { threads, backend, .. } = self.options;
+        let backend = self.options.backend;
         let _span = tracing::debug_span!("compile", ?backend).entered();
         match backend {
             Backend::Interpreter => Ok(Executable::interpreted(self)),
-            Backend::Auto | Backend::Cranelift => {
-                let session = self.session();
-                let (_, plan) = tfc_passes::plan_function(&self.function, &session)?;
-                let code = tfc_codegen::compile(&plan, &session.target)?;
-                let executable = Executable::native(self, code);
-                Ok(threads.into_iter().fold(executable, Executable::with_threads))
-            }
+            Backend::Auto | Backend::Cranelift => self.compile_native(),
         }
     }
 
@@ -147,10 +154,10 @@ impl Program {
         Explanation::of(self)
     }
 
-    /// What compiling makes of the program by `stage`.
+    /// What compiling makes of the program by `stage`. Precomputed tensors show as parameters.
     pub fn emit(&self, stage: Stage) -> Result<String> {
         let session = self.session();
-        let (optimised, plan) = tfc_passes::plan_function(&self.function, &session)?;
+        let (optimised, plan) = self.plan_call(&session)?;
         let listing = match stage {
             Stage::Ir => return Ok(optimised.to_string()),
             Stage::Loops => Listing::Loops,
@@ -180,6 +187,34 @@ impl Program {
     /// A new compilation for this machine, under the program's options.
     pub(crate) fn session(&self) -> Session {
         Session::new(Target::host(), self.options.optimiser.clone())
+    }
+
+    /// The optimised function and the plan of what each call does.
+    pub(crate) fn plan_call(&self, session: &Session) -> Result<(Function, Plan)> {
+        let stages = tfc_passes::precompute(&self.function, self.bindings.len(), session)?;
+        let function = stages.as_ref().map_or(&self.function, |stages| &stages.each_call);
+        Ok(tfc_passes::plan_function(function, session)?)
+    }
+
+    fn compile_native(&self) -> Result<Executable> {
+        let session = self.session();
+        let generate = |function: &Function| -> Result<tfc_runtime::Executable> {
+            let (_, plan) = tfc_passes::plan_function(function, &session)?;
+            let code = tfc_codegen::compile(&plan, &session.target)?;
+            Ok(self.options.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads))
+        };
+        let stages = tfc_passes::precompute(&self.function, self.bindings.len(), &session)?;
+        let Some(Stages { once, read, each_call }) = stages else {
+            return Ok(Executable::native(self, generate(&self.function)?, None));
+        };
+        let once = generate(&once)?;
+        if read.is_empty() {
+            let constants = once.call(&[] as &[Tensor])?;
+            let code = generate(&redeclare::with_constants(&each_call, &constants)?)?;
+            return Ok(Executable::native(self, code, None));
+        }
+        let precomputed = Precomputed::new(once, read, &self.bindings)?;
+        Ok(Executable::native(self, generate(&each_call)?, Some(precomputed)))
     }
 
     fn inputs(&self) -> &[tfc_ir::Param] {

@@ -98,7 +98,7 @@ struct Verdict {
 impl Explanation {
     pub(crate) fn of(program: &Program) -> Result<Self> {
         let session = program.session();
-        let (optimised, plan) = tfc_passes::plan_function(&program.function, &session)?;
+        let (optimised, plan) = program.plan_call(&session)?;
         let arena = plan.body.arena_bytes;
         let mut steps = Vec::new();
         add_kernels(&plan.body, 1.0, &session, &mut steps);

@@ -45,6 +45,20 @@ fn allocations(work: impl FnOnce()) -> usize {
 fn a_repeated_call_into_allocates_nothing() {
     with_every_kind_of_argument();
     with_any_number_of_iterations();
+    with_a_precomputed_product();
+}
+
+fn with_a_precomputed_product() {
+    let filled = |value: f32| Tensor::from_fn([8, 8], |_| value).unwrap();
+    let weights = Binding::new("weights", filled(1.0)).unwrap();
+    let captured = weights.clone();
+    let function = jit(move |x: Value| x + Value::from(&captured).matmul(&captured));
+    let x = filled(0.0);
+    let mut output = function.call(&x).unwrap();
+    weights.replace(filled(2.0)).unwrap();
+    function.call_into(&x, &mut output).unwrap();
+    assert_eq!(allocations(|| function.call_into(&x, &mut output).unwrap()), 0);
+    assert_eq!(output, filled(32.0));
 }
 
 fn with_any_number_of_iterations() {
