@@ -173,7 +173,7 @@ fn a_product_of_products_is_ordered_for_each_call_too() {
     for (arg, names) in [("arg0", ["i", "k"]), ("arg1", ["k", "m"]), ("arg2", ["m", "p"])] {
         chain = chain.with_dynamic_axis(arg, 0, names[0]).with_dynamic_axis(arg, 1, names[1]);
     }
-    let program = chain.lower(&[(); 3].map(|()| ones::<f32>([2, 2]))).unwrap();
+    let program = chain.lower([(); 3].map(|()| ones::<f32>([2, 2]))).unwrap();
     check(&program, [&[LONG, 1], &[1, LONG], &[LONG, 1]], &format!("f32[{LONG}, 1] {LONG}"));
     check(&program, [&[1, LONG], &[LONG, 1], &[1, LONG]], &format!("f32[1, {LONG}] {LONG}"));
 }

@@ -129,7 +129,7 @@ impl<'a> Planner<'a> {
         let cost = |work: Work| (work.multiply_adds * arithmetic + work.elements * memory) * 1e-9;
         let order = if self.inputs.len() <= MAX_EXACT { Order::Optimal } else { Order::Auto };
         let tree = plan(&network, &order, &cost)?;
-        let path = tree.path().into_iter().map(Vec::from).collect();
+        let path = tree.path();
         let degrees = tree.steps().map(|(node, _)| self.degree(tree.legs(node).labels()));
         Ok(Version { path, cost: self.cost(&tree), degree: degrees.max().unwrap_or(0) })
     }
