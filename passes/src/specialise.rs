@@ -12,25 +12,28 @@ use crate::rewrite::{Rewriter, emit, everywhere, rewrite};
 /// The guards carry over, so a size fixed to 1 does not start to stretch. One that can no longer hold
 /// is an error, even in a region that might never run.
 pub fn fix_dims(function: &Function, sizes: &[(Symbol, usize)]) -> Result<Function, Diagnostic> {
-    let known = symbols(function);
+    check_size_names(function, sizes)?;
     let mut fixed = HashMap::new();
     for &(symbol, size) in sizes {
-        if !known.contains(&symbol) {
-            let instead = match known.is_empty() {
-                true => "all its sizes are fixed".to_owned(),
-                false => format!("it has {}", known.iter().format(", ")),
-            };
-            let name = function.name();
-            return Err(Diagnostic::shape(format!(
-                "@{name} has no size named {symbol}: {instead}"
-            )));
-        }
         if let Some(earlier) = fixed.insert(symbol, size).filter(|&earlier| earlier != size) {
             let message = format!("size {symbol} is fixed to both {earlier} and {size}");
             return Err(Diagnostic::shape(message));
         }
     }
     resized(function, &|dim| dim.substitute(|symbol| fixed.get(&symbol).map(|&size| size.into())))
+}
+
+/// Fails if a user has given a value or a hint for a size that `function` does not have.
+pub fn check_size_names(function: &Function, sizes: &[(Symbol, usize)]) -> Result<(), Diagnostic> {
+    let known = symbols(function);
+    let Some((symbol, _)) = sizes.iter().find(|(symbol, _)| !known.contains(symbol)) else {
+        return Ok(());
+    };
+    let instead = match known.is_empty() {
+        true => "all its sizes are fixed".to_owned(),
+        false => format!("it has {}", known.iter().format(", ")),
+    };
+    Err(Diagnostic::shape(format!("@{} has no size named {symbol}: {instead}", function.name())))
 }
 
 /// `function` with `resize` applied to every size in it. A region's sizes are those of the function

@@ -59,7 +59,7 @@ fn shapes(
     let frame = Frame::new(shared, context);
     let refusals = Refusals { frame: &frame, report, failures };
     guards.iter().for_each(|guard| refusals.guard(guard));
-    sizes.iter().for_each(|&size| _ = refusals.checked(size));
+    plan.body.sizes.iter().chain(sizes).for_each(|&size| _ = refusals.checked(size));
     let dynamic =
         plan.outputs.iter().flat_map(|ty| &ty.shape).filter(|dim| dim.as_usize().is_none());
     for (index, &extent) in dynamic.enumerate() {

@@ -99,6 +99,7 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
 
     fn region(&self, body: &'p Body, buffers: &Buffers<'a>) {
         body.guards.iter().for_each(|guard| self.refusals.guard(guard));
+        body.sizes.iter().for_each(|&size| _ = self.refusals.checked(size));
         self.steps(&body.steps, buffers);
     }
 

@@ -37,6 +37,8 @@ pub struct Input {
 pub struct Body {
     /// What must hold before any step runs.
     pub guards: Vec<Guard>,
+    /// What must not overflow either: the sides of the guards that were proved and dropped.
+    pub sizes: Vec<Dim>,
     /// The work, in order.
     pub steps: Vec<Step>,
     /// The size of [`Base::Arena`], a multiple of the runtime's alignment.
@@ -128,7 +130,7 @@ pub enum Repeat {
 /// The places of a value that a [`Loop`] carries.
 #[derive(Clone, Copy, Debug)]
 pub struct Carried {
-    /// Where it is before the loop. This is only read.
+    /// Where it is before the loop. This is only read, but may be `result` if there is no `spare`.
     pub initial: Address,
     /// Where it must be after the loop, and is after an odd number of turns.
     pub result: Address,

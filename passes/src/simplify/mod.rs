@@ -62,7 +62,7 @@ fn bitcast(out: &mut Builder, value: Value, dtype: DType) -> Result<Value, Diagn
     }
 }
 
-fn count_uses(function: &Function) -> SecondaryMap<Value, usize> {
+pub(crate) fn count_uses(function: &Function) -> SecondaryMap<Value, usize> {
     let mut uses = SecondaryMap::new();
     for &value in function.insts().flat_map(|(_, inst)| &inst.args).chain(function.results()) {
         uses[value] += 1;
