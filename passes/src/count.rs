@@ -8,7 +8,9 @@ use crate::plan::{Network, plan};
 /// The multiply-adds of `function` as it stands: an einsum without a path goes from left to right. A
 /// `while` counts as one turn, and an `if` as its cheaper side.
 pub fn multiply_adds(function: &Function, session: &Session) -> Result<f64, Diagnostic> {
-    function.insts().map(|(_, inst)| of_instruction(function, inst, session)).sum()
+    function
+        .insts()
+        .try_fold(0.0, |sum, (_, inst)| Ok(sum + of_instruction(function, inst, session)?))
 }
 
 fn of_instruction(

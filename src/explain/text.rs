@@ -4,11 +4,14 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Count, Explanation, Kernel, NotFused, Rewrite, Sliced, Verdict};
 
+/// A longer formula tells a reader nothing, and is left to the JSON.
+const MAX_FORMULA: usize = 120;
+
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (optimised, written) = (self.multiply_adds, self.multiply_adds_as_written);
         writeln!(f, "multiply-adds  {optimised}, from {written} as written")?;
-        match &self.peak_bytes_formula {
+        match self.peak_bytes_formula.as_ref().filter(|formula| formula.len() <= MAX_FORMULA) {
             Some(formula) => {
                 writeln!(f, "peak bytes     {}, or in general {formula}", self.peak_bytes)?
             }
