@@ -207,7 +207,8 @@ impl Program {
         let Some(Stages { once, read, each_call }) = stages else {
             return Ok(Executable::native(self, generate(&self.function)?, None));
         };
-        let once = generate(&once)?;
+        // Most of a budget is for what every call does.
+        let once = session.with_budget_share(0.25, || generate(&once))?;
         if read.is_empty() {
             let constants = once.call(&[] as &[Tensor])?;
             let code = generate(&redeclare::with_constants(&each_call, &constants)?)?;

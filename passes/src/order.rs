@@ -52,7 +52,7 @@ pub fn choose_order(
     share: f64,
 ) -> Result<Tree, Diagnostic> {
     let Settings { objective, budget, ref progress, threads, .. } = session.settings;
-    let cores = session.target.cores;
+    let (cores, share) = (session.target.cores, share * session.budget_share.get());
     let (start, earlier) = (Instant::now(), session.searched.get());
     let watch = |multiply_adds| {
         if let (Some(Watcher(watcher)), Some(budget)) = (progress, budget) {

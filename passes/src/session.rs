@@ -93,19 +93,36 @@ pub struct Session {
     pub settings: Settings,
     /// The time that searches for orders have taken.
     pub(crate) searched: Cell<Duration>,
+    /// The part of what is left of the budget that the function at hand may take.
+    pub(crate) budget_share: Cell<f64>,
     remarks: RefCell<Vec<Remark>>,
 }
 
 impl Session {
     /// A compilation for `target` with these options.
     pub fn new(target: Target, settings: Settings) -> Self {
-        Self { target, settings, searched: Cell::default(), remarks: RefCell::default() }
+        Self {
+            target,
+            settings,
+            searched: Cell::default(),
+            budget_share: Cell::new(1.0),
+            remarks: RefCell::default(),
+        }
     }
 
     /// The likely value of `dim`, given the hints.
     pub fn estimate(&self, dim: Dim) -> f64 {
         let hint = |symbol| self.settings.hints.iter().rfind(|(name, _)| *name == symbol);
         dim.substitute(|symbol| hint(symbol).map(|&(_, size)| size.into())).estimate()
+    }
+
+    /// Runs `work` with only `share` of what is left of the budget, so that a later function has
+    /// some too.
+    pub fn with_budget_share<T>(&self, share: f64, work: impl FnOnce() -> T) -> T {
+        let outer = self.budget_share.replace(self.budget_share.get() * share);
+        let result = work();
+        self.budget_share.set(outer);
+        result
     }
 
     /// Records a decision.
