@@ -1,16 +1,142 @@
-//! The whole optimiser: from a function to its plan.
+//! The whole optimiser: from a function to a plan that keeps to the memory limit.
+//!
+//! Only lowering knows what is stored and for how long, so it is the judge: contractions are sliced to
+//! ever smaller budgets until the arena of the whole program fits.
+
+use std::iter::successors;
 
 use tfc_ir::kernel::Plan;
-use tfc_ir::{Diagnostic, Function};
+use tfc_ir::{Diagnostic, Dim, Function, Guard, Relation};
+use tfc_runtime::ErrorKind;
 
-use crate::{Session, lower, optimise};
+use crate::plan::slicing::MAX_OVERHEAD;
+use crate::slice::{Origins, Outlook, slice};
+use crate::{Remark, Session, lower, optimise};
+
+/// Once the arena is this many budgets over the limit, the contractions are not what fills it.
+const HOPELESS_EXCESS: usize = 16;
 
 /// The optimised function and its plan.
+///
+/// With a memory limit, the arena is no larger than that, or the plan has a guard that it is not.
 pub fn plan_function(
     function: &Function,
     session: &Session,
 ) -> Result<(Function, Plan), Diagnostic> {
     let optimised = optimise(function, session)?;
-    let plan = lower(&optimised, session)?;
-    Ok((optimised, plan))
+    let earlier = session.take_remarks();
+    let driver = Driver { optimised, origins: Origins::of(function, session), session };
+    let Attempt { function, plan, remarks } = driver.fit()?;
+    earlier.into_iter().chain(remarks).for_each(|remark| session.remark(remark));
+    Ok((function, plan))
+}
+
+struct Driver<'a> {
+    optimised: Function,
+    origins: Origins,
+    session: &'a Session,
+}
+
+/// One way to run the function, with what the passes said of it.
+struct Attempt {
+    function: Function,
+    plan: Plan,
+    remarks: Vec<Remark>,
+}
+
+impl Attempt {
+    /// The bytes of the arena that no named size accounts for.
+    fn fixed_bytes(&self) -> usize {
+        let bytes = self.plan.body.arena_bytes.substitute(|_| Some(Dim::ZERO));
+        bytes.as_usize().unwrap_or(0)
+    }
+
+    /// The attempt for the calls whose sizes keep its arena within `limit`.
+    fn guarded(mut self, limit: usize) -> Self {
+        let (body, most) = (&mut self.plan.body, limit.min(i64::MAX as usize));
+        let relation = Relation::at_most(body.arena_bytes, most.into());
+        if relation.decide() != Some(true) {
+            let message = "at these sizes the intermediate results need {lhs} bytes, but the memory \
+                           limit is {rhs}; only contractions of fixed sizes are sliced";
+            body.guards.push(Guard::new(relation, message));
+        }
+        self
+    }
+}
+
+impl Driver<'_> {
+    fn fit(&self) -> Result<Attempt, Diagnostic> {
+        let Self { optimised, origins, session } = self;
+        let as_asked = match session.settings.sliced.is_empty() {
+            true => None,
+            false => slice(optimised, f64::INFINITY, origins, session)?.0,
+        };
+        let first = self.lower(as_asked.unwrap_or_else(|| optimised.clone()))?;
+        let Some(limit) = session.settings.memory_limit else { return Ok(first) };
+        let unsliced = first.fixed_bytes();
+        let mut smallest = first;
+
+        let mut is_short = false;
+        for budget in [limit].into_iter().chain(powers_of_two_below(limit)) {
+            if smallest.fixed_bytes() <= limit {
+                break;
+            }
+            let outlook = self.attempt(budget, &mut smallest)?;
+            let excess = smallest.fixed_bytes().saturating_sub(limit);
+            is_short = outlook.is_short;
+            if !outlook.has_slack || excess / HOPELESS_EXCESS > budget {
+                break;
+            }
+        }
+        // A search that aims too low may get nowhere, so the smallest arena is sought from above.
+        for budget in powers_of_two_below(unsliced).take_while(|&budget| budget > limit) {
+            if smallest.fixed_bytes() <= limit || !self.attempt(budget, &mut smallest)?.has_slack {
+                break;
+            }
+        }
+        match smallest.fixed_bytes() <= limit {
+            true => Ok(smallest.guarded(limit)),
+            false => Err(unmet(limit, &smallest, is_short)),
+        }
+    }
+
+    /// Slices to `budget`, and replaces `smallest` if that gives a smaller arena.
+    fn attempt(&self, budget: usize, smallest: &mut Attempt) -> Result<Outlook, Diagnostic> {
+        let (sliced, outlook) = slice(&self.optimised, budget as f64, &self.origins, self.session)?;
+        if let Some(attempt) = sliced.map(|sliced| self.lower(sliced)).transpose()?
+            && attempt.fixed_bytes() < smallest.fixed_bytes()
+        {
+            *smallest = attempt;
+        }
+        Ok(outlook)
+    }
+
+    fn lower(&self, function: Function) -> Result<Attempt, Diagnostic> {
+        let plan = lower(&function, self.session)?;
+        Ok(Attempt { function, plan, remarks: self.session.take_remarks() })
+    }
+}
+
+/// The budgets to try, descending. They are the same for every limit, so one that is raised to the
+/// smallest arena of a failed search leads to the same attempt.
+fn powers_of_two_below(bytes: usize) -> impl Iterator<Item = usize> {
+    successors(Some(bytes), |&bytes| (bytes > 1).then(|| 1 << (bytes - 1).ilog2())).skip(1)
+}
+
+/// The error for a `limit` that no attempt met. `is_short` says that slicing came to its end.
+fn unmet(limit: usize, smallest: &Attempt, is_short: bool) -> Diagnostic {
+    let mut message = format!(
+        "the memory limit of {limit} bytes cannot be met: the smallest arena found has {} bytes",
+        smallest.fixed_bytes()
+    );
+    let largest = smallest.plan.largest.as_ref();
+    if let Some((ty, _)) = largest {
+        message += &format!(", and its largest value is {ty}");
+    }
+    if is_short {
+        message += &format!(
+            "; finer slices would save nothing, or take over {MAX_OVERHEAD} times as long as none"
+        );
+    }
+    Diagnostic::new(ErrorKind::OutOfMemory, message).at(largest.and_then(|&(_, span)| span))
 }

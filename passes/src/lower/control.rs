@@ -2,7 +2,9 @@
 
 use itertools::{Itertools, izip};
 use tfc_ir::kernel::{Address, Body, Branch, Carried, Check, Loop, Repeat, Step, Strided};
-use tfc_ir::{Builder, Diagnostic, Dim, Function, InstData, Op, Span, TensorType};
+use tfc_ir::{
+    Builder, CompareOp, Diagnostic, Dim, Function, InstData, Op, Relation, Span, TensorType, Value,
+};
 use tfc_runtime::DType;
 
 use super::Lowering;
@@ -64,11 +66,13 @@ impl Control {
             }
             _ => unreachable!("only a check or control flow is the host's work"),
         };
-        let arena =
-            |a: &Body, b: &Body| TensorType::new(DType::U8, [a.arena_bytes.maximum(b.arena_bytes)]);
+        let arena = |a: Dim, b: Dim| TensorType::new(DType::U8, [a.maximum(b)]);
         let scratch = match &kind {
             Kind::Check { .. } => Vec::new(),
-            Kind::Branch([yes, no]) => vec![arena(yes, no)],
+            Kind::Branch([yes, no]) => {
+                let taken = size_relation(function, inst.args[0]);
+                vec![arena(arena_if(taken, yes), arena_if(taken.map(Relation::negated), no))]
+            }
             Kind::Loop(turns) => {
                 let test = if let End::While(test) = &turns.end { test } else { &turns.body };
                 let spares = turns
@@ -76,7 +80,7 @@ impl Control {
                     .iter()
                     .positions(|in_place| !in_place)
                     .map(|index| types[index].clone());
-                [arena(test, &turns.body), TensorType::new(DType::Bool, [1])]
+                [arena(test.arena_bytes, turns.body.arena_bytes), TensorType::new(DType::Bool, [1])]
                     .into_iter()
                     .chain(spares)
                     .collect()
@@ -86,6 +90,13 @@ impl Control {
         let mut buffer = |ty: &TensorType| graph.buffer(ty, Home::Arena, Some(Layout::RowMajor));
         let results = types.into_iter().map(&mut buffer).collect();
         Ok(Self { operands, results, scratch: scratch.iter().map(buffer).collect(), kind })
+    }
+
+    /// The initial value and the result of each carried value that a loop updates in place.
+    pub fn updated_in_place(&self) -> impl Iterator<Item = [Buffer; 2]> {
+        let in_place = if let Kind::Loop(turns) = &self.kind { &turns.in_place[..] } else { &[] };
+        let positions = in_place.iter().positions(|&in_place| in_place);
+        positions.map(|position| [self.operands[position], self.results[position]])
     }
 
     /// The step when its buffers have these addresses.
@@ -134,6 +145,31 @@ impl Turns {
             arena,
         }
     }
+}
+
+/// What `condition` says, if it compares two sizes.
+fn size_relation(function: &Function, condition: Value) -> Option<Relation> {
+    let comparison = function.producer(condition)?;
+    let Op::Compare(op) = comparison.op else { return None };
+    let size = |position: usize| match function.producer(comparison.args[position])?.op {
+        Op::Size(size) => Some(size),
+        _ => None,
+    };
+    let (a, b) = (size(0)?, size(1)?);
+    Some(match op {
+        CompareOp::Eq => Relation::equal(a, b),
+        CompareOp::Ne => Relation::equal(a, b).negated(),
+        CompareOp::Le => Relation::at_most(a, b),
+        CompareOp::Gt => Relation::at_most(a, b).negated(),
+        CompareOp::Ge => Relation::at_most(b, a),
+        CompareOp::Lt => Relation::at_most(b, a).negated(),
+    })
+}
+
+/// The bytes to set aside for a `branch` that runs only if `taken` holds, where that is known.
+fn arena_if(taken: Option<Relation>, branch: &Body) -> Dim {
+    let bytes = taken.map(|taken| branch.arena_bytes * taken.indicator());
+    bytes.filter(|bytes| !bytes.overflowed()).unwrap_or(branch.arena_bytes)
 }
 
 /// A loop whose `body` takes `carries` carried values and then a slice of each of `sequences`.

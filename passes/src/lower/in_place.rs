@@ -1,7 +1,8 @@
 //! Updates in place: drops a copy whose source is never read again, and lets the two be one buffer.
 //!
 //! A scatter starts as a copy of its operand, so without this a loop that fills an array one row at a
-//! time would copy all of it on every turn.
+//! time would copy all of it on every turn. Likewise such a loop starts in its initial value's buffer, if
+//! that is free; its seed then copies the buffer onto itself.
 
 use cranelift_entity::SecondaryMap;
 use tfc_ir::kernel::Base;
@@ -18,6 +19,17 @@ pub(super) fn drop_copies(graph: &mut Graph, carries: usize) -> Vec<bool> {
     for mut work in std::mem::take(&mut graph.steps).into_iter().map(|(_, work)| work).rev() {
         let reads = work.reads();
         work.rename(|buffer| merged[buffer].unwrap_or(buffer));
+        if let Work::Control(control) = &work {
+            for [initial, result] in control.updated_in_place() {
+                let is_free = |&&read: &&Buffer| read == initial && !read_later[read];
+                if graph.buffers[initial].home == Home::Arena
+                    && reads.iter().filter(is_free).count() == 1
+                {
+                    merged[initial] = Some(result);
+                }
+            }
+            work.rename(|buffer| merged[buffer].unwrap_or(buffer));
+        }
         let copy = if let Work::Kernel(task) = &work { task.as_copy() } else { None };
         let is_dropped = copy.is_some_and(|[source, target]| {
             let (from, to) = (&graph.buffers[source], &graph.buffers[target]);

@@ -14,6 +14,7 @@ use tfc_runtime::ErrorKind;
 use tfc_runtime::abi::ALIGNMENT;
 
 use super::graph::{Buffer, Graph, Home, Step, Work};
+use crate::Session;
 
 pub(super) struct Memory {
     pub order: Vec<Step>,
@@ -25,8 +26,27 @@ pub(super) struct Memory {
 /// Has an edge between two buffers that are needed at the same time. Its indices are [`Buffer`]s.
 type Conflicts = UnGraph<(), ()>;
 
-pub(super) fn plan(graph: &Graph) -> Result<Memory, Diagnostic> {
-    let order = depth_first_order(graph);
+/// The plan whose order suits the caches or, under a memory limit, the smallest of a few.
+pub(super) fn plan(graph: &Graph, session: &Session) -> Result<Memory, Diagnostic> {
+    // The largest operand is made last, so it is still in cache when it is read.
+    let size = |buffer: Buffer| graph.buffers[buffer].ty.bytes().estimate();
+    let mut best = place(graph, depth_first_order(graph, size))?;
+    if session.settings.memory_limit.is_some() {
+        let spares = spare_bytes(graph);
+        let hungriest_first = depth_first_order(graph, |buffer| -spares[buffer]);
+        for order in [hungriest_first, graph.steps.keys().collect()] {
+            if let Ok(other) = place(graph, order)
+                && session.estimate(other.arena_bytes) < session.estimate(best.arena_bytes)
+            {
+                best = other;
+            }
+        }
+    }
+    Ok(best)
+}
+
+/// The plan that runs the steps in `order`.
+fn place(graph: &Graph, order: Vec<Step>) -> Result<Memory, Diagnostic> {
     let conflicts = conflicts(graph, &order);
     // In a region that is never entered, the guards need not hold and a size may be negative.
     let size = |buffer: Buffer| {
@@ -49,9 +69,32 @@ pub(super) fn plan(graph: &Graph) -> Result<Memory, Diagnostic> {
     Ok(memory)
 }
 
-/// The steps in an order that finishes one operand before it starts the next, the largest last.
-/// Few buffers are then alive at once, and the largest is still in cache when it is read.
-fn depth_first_order(graph: &Graph) -> Vec<Step> {
+/// For each buffer, the most bytes beside its own that are alive while it is made, if nothing is
+/// shared. In a tree, the peak is lowest when the operands with the most of these are made first.
+fn spare_bytes(graph: &Graph) -> SecondaryMap<Buffer, f64> {
+    let size = |buffer: Buffer| match &graph.buffers[buffer] {
+        data if data.home == Home::Arena => data.ty.bytes().estimate(),
+        _ => 0.0,
+    };
+    let mut spares = SecondaryMap::<Buffer, f64>::new();
+    for step in graph.steps.values() {
+        let reads = step.reads().into_iter().unique();
+        let (mut held, mut peak) = (0.0, 0.0_f64);
+        for buffer in reads.sorted_by(|&a, &b| spares[b].total_cmp(&spares[a])) {
+            held += size(buffer);
+            peak = peak.max(held + spares[buffer]);
+        }
+        let peak = peak.max(held + step.writes().into_iter().map(size).sum::<f64>());
+        for buffer in step.writes() {
+            spares[buffer] = spares[buffer].max(peak - size(buffer));
+        }
+    }
+    spares
+}
+
+/// The steps in an order that finishes one operand before it starts the next, by ascending `rank`.
+/// Few buffers are then alive at once.
+fn depth_first_order(graph: &Graph, rank: impl Fn(Buffer) -> f64) -> Vec<Step> {
     let mut needs = DiGraph::<(), ()>::new();
     let mut writers = SecondaryMap::<Buffer, Option<NodeIndex>>::new();
     let mut readers = SecondaryMap::<Buffer, Vec<NodeIndex>>::new();
@@ -61,9 +104,8 @@ fn depth_first_order(graph: &Graph) -> Vec<Step> {
         // Checks keep their order, and so do loops, which may end only if an earlier check holds.
         let is_control = matches!(step, Work::Control(_));
         let mut earlier = Vec::from_iter(is_control.then(|| last_control.replace(node)).flatten());
-        let size = |buffer: &Buffer| graph.buffers[*buffer].ty.bytes().estimate();
-        let reads = step.reads().into_iter().unique().sorted_by(|a, b| size(a).total_cmp(&size(b)));
-        for buffer in reads {
+        let reads = step.reads().into_iter().unique();
+        for buffer in reads.sorted_by(|&a, &b| rank(a).total_cmp(&rank(b))) {
             earlier.extend(writers[buffer]);
             readers[buffer].push(node);
         }
@@ -71,6 +113,8 @@ fn depth_first_order(graph: &Graph) -> Vec<Step> {
             earlier.extend(writers[buffer].replace(node));
             earlier.append(&mut readers[buffer]);
         }
+        // A loop may read a buffer that it also writes.
+        earlier.retain(|&needed| needed != node);
         // The search enters the edges of a node in the order in which they were added.
         needs.extend_with_edges(earlier.into_iter().map(|needed| (node, needed)));
     }

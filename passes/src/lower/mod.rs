@@ -20,10 +20,12 @@ use tfc_runtime::Tensor;
 
 use self::graph::{Home, Work};
 use crate::Session;
+use crate::guards::{Checks, Prover};
 
 /// The plan for a function that has been through [`optimise`](crate::optimise).
 pub fn lower(function: &Function, session: &Session) -> Result<Plan, Diagnostic> {
-    let mut lowering = Lowering { session, constants: Vec::new(), largest: None };
+    let mut lowering =
+        Lowering { session, prover: Prover::default(), constants: Vec::new(), largest: None };
     let body = lowering.body(function)?;
     let inputs = function.params().iter().map(|param| Input {
         name: function.value_name(param.value).unwrap_or_default().to_owned(),
@@ -44,6 +46,7 @@ pub fn lower(function: &Function, session: &Session) -> Result<Plan, Diagnostic>
 /// What a function and its regions share.
 struct Lowering<'a> {
     session: &'a Session,
+    prover: Prover,
     constants: Vec<Tensor>,
     largest: Option<(TensorType, Option<Span>)>,
 }
@@ -60,10 +63,12 @@ impl Lowering<'_> {
         function: &Function,
         carries: usize,
     ) -> Result<(Body, Vec<bool>), Diagnostic> {
+        let Checks { guards, sizes } = self.prover.enter(function, self.session)?;
         let mut graph = graph::build(function, &fuse::fuse(function, self.session)?, self)?;
+        self.prover.leave();
         let in_place = in_place::drop_copies(&mut graph, carries);
         let layouts = layout::assign(&graph, &self.session.target);
-        let memory = memory::plan(&graph)?;
+        let memory = memory::plan(&graph, self.session)?;
 
         let in_arena = graph.tasks().map(|task| (&graph.buffers[task.output()], task.span));
         let in_arena = in_arena
@@ -80,7 +85,7 @@ impl Lowering<'_> {
             Work::Kernel(task) => Step::Launch(task.launch(|buffer| &layouts[buffer], address)),
             Work::Control(control) => control.step(address),
         });
-        let (guards, steps) = (function.guards().to_vec(), steps.collect());
-        Ok((Body { guards, steps, arena_bytes: memory.arena_bytes }, in_place))
+        let steps = steps.collect();
+        Ok((Body { guards, sizes, steps, arena_bytes: memory.arena_bytes }, in_place))
     }
 }

@@ -178,7 +178,7 @@ impl Emitter<'_> {
             let digit = [(BinaryOp::Div, turns), (BinaryOp::Rem, parts), (BinaryOp::Mul, width)];
             let due = digit.into_iter().try_fold(turn, |x, (op, y)| arithmetic(body, op, x, y))?;
             let mut window = Window { label, width, start: due, overlap: None };
-            if extent % width != 0 {
+            if !extent.is_multiple_of(width) {
                 window.start = arithmetic(body, BinaryOp::Min, due, extent - width)?;
                 window.overlap = Some(body.push(Op::Binary(BinaryOp::Sub), &[due, window.start])?);
             }

@@ -56,10 +56,9 @@ impl Origins {
     }
 }
 
-/// The result of [`slice`].
-pub(crate) struct Slicing {
-    /// `None` if no contraction had to change.
-    pub function: Option<Function>,
+/// What another budget might achieve.
+#[derive(Default)]
+pub(crate) struct Outlook {
     /// Whether some contraction fits the budget, so that a lower one could make it smaller.
     pub has_slack: bool,
     /// Whether some contraction does not fit it, however it is sliced at a bearable cost.
@@ -67,20 +66,19 @@ pub(crate) struct Slicing {
 }
 
 /// Slices the labels that the session names, and as many more as each contraction of `optimised`
-/// needs to keep its intermediates within `budget` bytes.
+/// needs to keep its intermediates within `budget` bytes. Gives no function if none had to change.
 pub(crate) fn slice(
     optimised: &Function,
     budget: f64,
     origins: &Origins,
     session: &Session,
-) -> Result<Slicing, Diagnostic> {
+) -> Result<(Option<Function>, Outlook), Diagnostic> {
     let mut slicer =
-        Slicer { budget, origins, session, has_changed: false, has_slack: false, is_short: false };
+        Slicer { budget, origins, session, has_changed: false, outlook: Outlook::default() };
     let sliced = slicer.function(optimised)?;
     // The new steps may have labels to sum first, and the old ones are dead.
     let tidy = || order::order(&dce::dce(&sliced)?, session);
-    let function = slicer.has_changed.then(tidy).transpose()?;
-    Ok(Slicing { function, has_slack: slicer.has_slack, is_short: slicer.is_short })
+    Ok((slicer.has_changed.then(tidy).transpose()?, slicer.outlook))
 }
 
 struct Slicer<'a> {
@@ -88,8 +86,7 @@ struct Slicer<'a> {
     origins: &'a Origins,
     session: &'a Session,
     has_changed: bool,
-    has_slack: bool,
-    is_short: bool,
+    outlook: Outlook,
 }
 
 impl Slicer<'_> {
@@ -152,12 +149,12 @@ impl Slicer<'_> {
             cost: &cost,
         };
         let Some(Loops { tree, loops, peak, .. }) = slicing::slice(&tree, &request) else {
-            self.has_slack |= operands.len() > 2 || !request.copied.is_empty();
+            self.outlook.has_slack |= operands.len() > 2 || !request.copied.is_empty();
             return Ok(None);
         };
         self.has_changed = true;
-        self.has_slack |= peak <= request.limit;
-        self.is_short |= peak > request.limit;
+        self.outlook.has_slack |= peak <= request.limit;
+        self.outlook.is_short |= peak > request.limit;
 
         for cuts in loops.iter().map(|each| &each.cuts) {
             let parts = cuts.iter().map(|cut| (extents[cut.label].estimate() / cut.width).ceil());

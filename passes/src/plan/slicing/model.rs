@@ -47,9 +47,6 @@ enum Origin {
 pub(super) struct Prediction {
     /// The most elements that are alive at once.
     pub peak: f64,
-    /// The root of the sum of the squared sizes. It follows the peak, but falls with any large tensor,
-    /// where the peak stays until the last of several equal ones has shrunk.
-    pub bulk: f64,
     /// Of all turns, and of the work before them.
     pub cost: f64,
     pub slices: f64,
@@ -149,10 +146,20 @@ impl<'a> Model<'a> {
         steps.map(|entry| entry.node).collect()
     }
 
-    /// The first node that cannot be made within the request's limit.
-    pub fn first_excess(&self) -> Option<Node> {
-        let position = self.needs().iter().position(|need| need.peak > self.request.limit)?;
-        Some(self.entries[position].node)
+    /// The nodes that cannot be made within the request's limit, each before those above it.
+    pub fn excesses(&self) -> impl Iterator<Item = Node> {
+        let needs = self.entries.iter().zip(self.needs());
+        needs.filter(|(_, need)| need.peak > self.request.limit).map(|(entry, _)| entry.node)
+    }
+
+    /// The root of the sum of the squared sizes of what is in memory in `stored`, a model of the same
+    /// steps. It follows the peak, but falls with any large tensor, where the peak stays until the
+    /// last of several equal ones has shrunk.
+    pub fn bulk(&self, stored: &Self) -> f64 {
+        let entries = self.entries.iter().zip(&stored.entries);
+        let sizes = entries.filter(|(_, other)| stored.size(other) > 0.0);
+        // Beyond this no square is finite.
+        sizes.map(|(entry, _)| entry.elements.min(1e150).powi(2)).sum::<f64>().sqrt()
     }
 
     pub fn predict(&self) -> Prediction {
@@ -162,11 +169,9 @@ impl<'a> Model<'a> {
         let copying = |elements: f64| {
             (self.request.cost)(Work { multiply_adds: 0.0, elements: 2.0 * elements })
         };
-        let (mut held, mut before, mut squares) = (0.0, 0.0_f64, 0.0);
+        let (mut held, mut before) = (0.0, 0.0_f64);
         let (mut once, mut each_turn) = (0.0, 0.0);
         for entry in &self.entries {
-            // Beyond this no square is finite.
-            squares += self.size(entry).min(1e150).powi(2);
             let Origin::Step { operands, multiply_adds } = entry.origin else {
                 if entry.varies {
                     each_turn += copying(entry.elements);
@@ -193,7 +198,6 @@ impl<'a> Model<'a> {
         }
         Prediction {
             peak: held + before.max(needs[needs.len() - 1].peak),
-            bulk: f64::sqrt(squares),
             cost: once + self.slices * each_turn,
             slices: self.slices,
         }
