@@ -5,8 +5,10 @@
 //! where the work would grow out of all proportion, so a result may miss its limit: the caller checks.
 
 mod model;
+#[cfg(test)]
+mod tests;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::EntitySet;
 use itertools::Itertools;
 use tfc_ir::Label;
 
@@ -149,22 +151,17 @@ impl<'a> Search<'a> {
     /// The cuts for one place then do not multiply the work of another.
     fn local_loops(&self) -> Loops {
         let Self { request, tree, .. } = *self;
-        let mut users = SecondaryMap::<Node, Option<Node>>::new();
-        for (node, operands) in tree.steps() {
-            operands.into_iter().for_each(|operand| users[operand] = Some(node));
-        }
+        // A loop holds its result and a share of that, and the next one may hold it too.
+        let can_end =
+            |&node: &Node| node == tree.root() || tree.legs(node).elements() <= request.limit / 4.0;
         let mut all = Loops { tree: tree.clone(), loops: Vec::new(), peak: 0.0, cost: 0.0 };
         let mut finished = EntitySet::new();
         loop {
             let rest = Model::new(request, tree, tree.root(), &finished, &[]);
-            let Some(excess) = rest.first_excess() else {
+            let Some(top) = rest.excesses().find(can_end) else {
                 let Prediction { peak, cost, .. } = rest.predict();
                 return Loops { peak: all.peak.max(peak), cost: all.cost + cost, ..all };
             };
-            // The loop holds its result and a share of that, and the next one may hold it too.
-            let is_small = |&node: &Node| tree.legs(node).elements() <= request.limit / 4.0;
-            let mut upwards = std::iter::successors(Some(excess), |&node| users[node]);
-            let top = upwards.find(is_small).unwrap_or(tree.root());
             let Attempt { cuts, prediction, .. } = self.greedy(Some(top), &finished, Steps::Fixed);
             let steps = Model::new(request, tree, top, &finished, &cuts).varying_steps();
             all.loops.extend((!steps.is_empty()).then_some(Loop { cuts, steps }));
@@ -263,17 +260,23 @@ impl<'a> Search<'a> {
     fn next_cut(&self, model: &Model, cuts: &[Cut]) -> Option<Cut> {
         /// Added to each relative cost, so that of two free cuts the one that saves more wins.
         const BIAS: f64 = 0.01;
-        let before = model.predict();
+        /// The least relative saving that counts.
+        const MIN_SAVING: f64 = 0.001;
+        let (cost, bulk) = (model.predict().cost, model.bulk(model));
         let priced = |label: Label| {
             let extent = self.tree.network().extent(label);
             let width = cuts.iter().find(|cut| cut.label == label).map_or(extent, |cut| cut.width);
             let cut = Cut { label, width: self.request.grain.narrower(extent, width)? };
-            let after = model.clone().narrowed(cut, width).predict();
-            let (added, saved) = ((after.cost / before.cost).ln(), (before.bulk / after.bulk).ln());
-            (saved > 0.0).then(|| ((added.max(0.0) + BIAS) / saved, cut))
+            let after = model.clone().narrowed(cut, width);
+            let added = (after.predict().cost / cost).ln().max(0.0) + BIAS;
+            // A slice of an input or of the result takes memory that the whole did not, so the first
+            // cut of one may save only what later cuts can build on. It comes second to a real saving.
+            let savings = [bulk, model.bulk(&after)].map(|bulk| (bulk / after.bulk(&after)).ln());
+            let (rank, saved) = savings.into_iter().find_position(|&saved| saved > MIN_SAVING)?;
+            Some((rank, added / saved, cut))
         };
         let prices = model.candidates().into_iter().filter_map(priced);
-        prices.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cut)| cut)
+        prices.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|(.., cut)| cut)
     }
 
     /// A tree that suits one slice of `attempt`, and has no larger tensor unless there is room.
