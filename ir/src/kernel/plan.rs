@@ -49,7 +49,7 @@ pub struct Body {
 #[derive(Clone, Debug)]
 pub enum Step {
     /// Runs a kernel.
-    Launch(Launch),
+    Launch(Box<Launch>),
     /// Ends the call if some data is bad.
     Check(Check),
     /// Runs one of two bodies.

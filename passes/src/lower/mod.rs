@@ -82,7 +82,9 @@ impl Lowering<'_> {
             Home::Arena => Address { base: Base::Arena, offset: memory.offsets[buffer] },
         };
         let steps = memory.order.iter().map(|&step| match &graph.steps[step] {
-            Work::Kernel(task) => Step::Launch(task.launch(|buffer| &layouts[buffer], address)),
+            Work::Kernel(task) => {
+                Step::Launch(Box::new(task.launch(|buffer| &layouts[buffer], address)))
+            }
             Work::Control(control) => control.step(address),
         });
         let steps = steps.collect();
