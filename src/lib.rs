@@ -27,10 +27,13 @@
 //! the small `tfc-runtime` crate alone. `docs/rust-api.md` is the manual.
 
 mod executable;
+mod explain;
 mod jit;
 mod network;
 mod options;
 mod pass;
+mod plan;
+mod precompute;
 mod program;
 mod scratch;
 
@@ -40,16 +43,19 @@ pub use tfc_frontend::{
     cond, einsum, fold, for_loop, guard, scan, scan_reverse, stack, while_loop,
 };
 pub use tfc_ir::{Dim, Order, Semiring};
+pub use tfc_passes::{Math, Objective, Progress};
 pub use tfc_runtime::{
     Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar, Signature,
     Tensor, bf16, f16, file, npy, npz,
 };
 
 pub use crate::executable::Executable;
+pub use crate::explain::Explanation;
 pub use crate::jit::{CacheStats, Jit, jit};
 pub use crate::network::Network;
-pub use crate::options::{Backend, Math, Options};
+pub use crate::options::{Backend, Options};
 pub use crate::pass::Pass;
+pub use crate::plan::Plan;
 pub use crate::program::{Program, Stage};
 
 /// What `#[derive(Tree)]` expands to. It may change in any release.

@@ -4,20 +4,35 @@
 //! [`plan`] chooses contraction orders, and knows nothing of functions. This crate does no I/O.
 
 mod control;
+mod count;
 mod cse;
 mod dce;
+mod driver;
 mod factor;
 mod flow;
 mod fold;
+mod guards;
 mod lower;
 mod order;
 mod pass;
 pub mod plan;
+mod precompute;
+mod regroup;
+mod remark;
 mod rewrite;
+mod session;
 mod simplify;
+mod slice;
 mod specialise;
+mod versions;
 mod views;
 
+pub use count::multiply_adds;
+pub use driver::plan_function;
 pub use lower::lower;
+pub use order::{choose_order, step_cost};
 pub use pass::{PASSES, PIPELINE, Pass, optimise};
-pub use specialise::{fix_dims, with_order};
+pub use precompute::{Stages, precompute};
+pub use remark::Remark;
+pub use session::{Math, Objective, Progress, Session, Settings, Watcher};
+pub use specialise::{check_size_names, fix_dims, with_order};

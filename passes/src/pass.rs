@@ -1,10 +1,10 @@
 //! The passes by name, and the sequence in which they run by default.
 
-use tfc_ir::{Diagnostic, Function, Target, verify};
+use tfc_ir::{Diagnostic, Function, verify};
 use tfc_runtime::ErrorKind;
 
 use crate::rewrite::everywhere;
-use crate::{control, cse, dce, fold, order, simplify};
+use crate::{Session, control, cse, dce, fold, order, regroup, simplify, versions};
 
 /// A rewrite of a whole function that keeps its signature, its guards and its meaning, and the
 /// order of its effects. It reaches into every region.
@@ -17,13 +17,13 @@ pub struct Pass {
     /// One line for a list of passes.
     pub summary: &'static str,
     /// The rewrite itself, unverified.
-    pub run: fn(&Function, &Target) -> Result<Function, Diagnostic>,
+    pub run: fn(&Function, &Session) -> Result<Function, Diagnostic>,
 }
 
 impl Pass {
     /// Runs the pass, then the verifier. An invalid result is an internal error naming the pass.
-    pub fn apply(&self, function: &Function, target: &Target) -> Result<Function, Diagnostic> {
-        let result = (self.run)(function, target)?;
+    pub fn apply(&self, function: &Function, session: &Session) -> Result<Function, Diagnostic> {
+        let result = (self.run)(function, session)?;
         verify(&result).map_err(|fault| Diagnostic {
             kind: ErrorKind::Internal,
             message: format!("pass {} made an invalid function: {}", self.name, fault.message),
@@ -63,24 +63,41 @@ const DCE: Pass = Pass {
     run: |function, _| dce::dce(function),
 };
 
+const VERSIONS: Pass = Pass {
+    name: "versions",
+    summary: "Lets a call choose among a few orders of an einsum, where the best depends on its sizes",
+    run: versions::versions,
+};
+
+const REGROUP: Pass = Pass {
+    name: "regroup",
+    summary: "Reorders, factors, distributes and shares contractions across ops",
+    run: |function, session| everywhere(function, &|part| regroup::regroup(part, session)),
+};
+
 const ORDER: Pass = Pass {
     name: "order",
     summary: "Splits each einsum into steps of one or two operands, in the order its policy asks for",
-    run: |function, target| everywhere(function, &|part| order::order(part, target)),
+    run: order::order,
 };
 
 /// Every pass, once.
-pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CONTROL, CSE, DCE, ORDER];
+pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CONTROL, CSE, DCE, REGROUP, VERSIONS, ORDER];
 
 /// The default sequence.
 ///
 /// `control` and `simplify` look for constants, which `fold` finds. Dead code goes before `simplify`,
 /// which counts uses, and before `order`, which may refuse an einsum. The steps that `order` makes
 /// may be constant, or common to several einsums.
-pub const PIPELINE: &[&Pass] =
-    &[&CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &ORDER, &FOLD, &CSE, &DCE];
+pub const PIPELINE: &[&Pass] = &[
+    &CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &REGROUP, &DCE, &VERSIONS, &ORDER, &FOLD,
+    &CSE, &DCE,
+];
+
+/// The passes that put a function in the form that `regroup` sees in the [`PIPELINE`].
+pub(crate) const NORMAL_FORM: &[&Pass] = &[&CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE];
 
 /// Applies each pass of the [`PIPELINE`].
-pub fn optimise(function: &Function, target: &Target) -> Result<Function, Diagnostic> {
-    PIPELINE.iter().try_fold(function.clone(), |function, pass| pass.apply(&function, target))
+pub fn optimise(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
+    PIPELINE.iter().try_fold(function.clone(), |function, pass| pass.apply(&function, session))
 }

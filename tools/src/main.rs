@@ -6,9 +6,12 @@
 mod args;
 mod bench;
 mod compile;
+mod explain;
 mod inputs;
 mod opt;
+mod order;
 mod output;
+mod progress;
 mod random;
 mod run;
 mod source;
@@ -26,8 +29,11 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Compile(args) => compile::compile(&args),
         Command::Bench(args) => bench::bench(&args),
+        Command::Explain(args) => explain::explain(&args),
+        Command::Order(args) => order::order(&args),
         Command::Opt(args) => opt::opt(&args),
     };
+    progress::clear();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

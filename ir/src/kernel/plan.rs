@@ -4,7 +4,7 @@ use cranelift_entity::PrimaryMap;
 use tfc_runtime::Tensor;
 
 use super::{Kernel, Operand};
-use crate::{Dim, Guard, Span, TensorType};
+use crate::{Dim, EinsumSpec, Guard, Span, TensorType};
 
 /// A whole function as kernels.
 #[derive(Clone, Debug)]
@@ -37,6 +37,8 @@ pub struct Input {
 pub struct Body {
     /// What must hold before any step runs.
     pub guards: Vec<Guard>,
+    /// What must not overflow either: the sides of the guards that were proved and dropped.
+    pub sizes: Vec<Dim>,
     /// The work, in order.
     pub steps: Vec<Step>,
     /// The size of [`Base::Arena`], a multiple of the runtime's alignment.
@@ -47,7 +49,7 @@ pub struct Body {
 #[derive(Clone, Debug)]
 pub enum Step {
     /// Runs a kernel.
-    Launch(Launch),
+    Launch(Box<Launch>),
     /// Ends the call if some data is bad.
     Check(Check),
     /// Runs one of two bodies.
@@ -128,7 +130,7 @@ pub enum Repeat {
 /// The places of a value that a [`Loop`] carries.
 #[derive(Clone, Copy, Debug)]
 pub struct Carried {
-    /// Where it is before the loop. This is only read.
+    /// Where it is before the loop. This is only read, but may be `result` if there is no `spare`.
     pub initial: Address,
     /// Where it must be after the loop, and is after an odd number of turns.
     pub result: Address,
@@ -154,6 +156,19 @@ pub struct Launch {
     pub operands: PrimaryMap<Operand, Address>,
     /// Where the user wrote the value that it computes.
     pub span: Option<Span>,
+    /// What it was made from.
+    pub source: Source,
+}
+
+/// A [`Launch`] in the terms of the function, for reports.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    /// The names of the ops that it computes, other than changes of index and constants.
+    pub ops: Vec<&'static str>,
+    /// The einsum among them that sums, if any.
+    pub contraction: Option<EinsumSpec>,
+    /// The types of the value that it writes, and then of those that it reads.
+    pub types: Vec<TensorType>,
 }
 
 /// A place in memory.

@@ -15,14 +15,17 @@ mod memory;
 mod task;
 
 use tfc_ir::kernel::{Address, Base, Body, Input, Plan, Step};
-use tfc_ir::{Diagnostic, Function, Span, Target, TensorType};
+use tfc_ir::{Diagnostic, Function, Span, TensorType};
 use tfc_runtime::Tensor;
 
 use self::graph::{Home, Work};
+use crate::Session;
+use crate::guards::{Checks, Prover};
 
 /// The plan for a function that has been through [`optimise`](crate::optimise).
-pub fn lower(function: &Function, target: &Target) -> Result<Plan, Diagnostic> {
-    let mut lowering = Lowering { target, constants: Vec::new(), largest: None };
+pub fn lower(function: &Function, session: &Session) -> Result<Plan, Diagnostic> {
+    let mut lowering =
+        Lowering { session, prover: Prover::default(), constants: Vec::new(), largest: None };
     let body = lowering.body(function)?;
     let inputs = function.params().iter().map(|param| Input {
         name: function.value_name(param.value).unwrap_or_default().to_owned(),
@@ -42,7 +45,8 @@ pub fn lower(function: &Function, target: &Target) -> Result<Plan, Diagnostic> {
 
 /// What a function and its regions share.
 struct Lowering<'a> {
-    target: &'a Target,
+    session: &'a Session,
+    prover: Prover,
     constants: Vec<Tensor>,
     largest: Option<(TensorType, Option<Span>)>,
 }
@@ -59,10 +63,12 @@ impl Lowering<'_> {
         function: &Function,
         carries: usize,
     ) -> Result<(Body, Vec<bool>), Diagnostic> {
-        let mut graph = graph::build(function, &fuse::fuse(function)?, self)?;
+        let Checks { guards, sizes } = self.prover.enter(function, self.session)?;
+        let mut graph = graph::build(function, &fuse::fuse(function, self.session)?, self)?;
+        self.prover.leave();
         let in_place = in_place::drop_copies(&mut graph, carries);
-        let layouts = layout::assign(&graph, self.target);
-        let memory = memory::plan(&graph)?;
+        let layouts = layout::assign(&graph, &self.session.target);
+        let memory = memory::plan(&graph, self.session)?;
 
         let in_arena = graph.tasks().map(|task| (&graph.buffers[task.output()], task.span));
         let in_arena = in_arena
@@ -76,10 +82,12 @@ impl Lowering<'_> {
             Home::Arena => Address { base: Base::Arena, offset: memory.offsets[buffer] },
         };
         let steps = memory.order.iter().map(|&step| match &graph.steps[step] {
-            Work::Kernel(task) => Step::Launch(task.launch(|buffer| &layouts[buffer], address)),
+            Work::Kernel(task) => {
+                Step::Launch(Box::new(task.launch(|buffer| &layouts[buffer], address)))
+            }
             Work::Control(control) => control.step(address),
         });
-        let (guards, steps) = (function.guards().to_vec(), steps.collect());
-        Ok((Body { guards, steps, arena_bytes: memory.arena_bytes }, in_place))
+        let steps = steps.collect();
+        Ok((Body { guards, sizes, steps, arena_bytes: memory.arena_bytes }, in_place))
     }
 }

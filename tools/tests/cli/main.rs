@@ -3,6 +3,8 @@
 
 mod compile;
 mod einsum;
+mod explain;
+mod order;
 mod run;
 mod semiring;
 
