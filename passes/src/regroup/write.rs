@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use cranelift_entity::EntityRef;
 use egg::Id;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use tfc_ir::{
     BinaryOp, Builder, Definition, Diagnostic, Dim, EinsumSpec, Function, InstData, Label, Literal,
     Op, Order, Permutation, Value,
@@ -188,16 +188,44 @@ impl Writer<'_> {
             Operator::Add => (Op::Binary(BinaryOp::Add), arranged(out)?),
             Operator::Sub => (Op::Binary(BinaryOp::Sub), arranged(out)?),
             Operator::Product(algebra) => {
+                let (divisors, factors) = self.divisors(operands);
                 let factors: Vec<Factor> =
-                    operands.iter().map(|x| self.factor(out, x)).try_collect()?;
+                    factors.into_iter().map(|x| self.factor(out, x)).try_collect()?;
                 let inputs = factors.iter().map(|factor| factor.labels.iter().map(name));
                 let spec = EinsumSpec::new(inputs, output.iter().map(name))?;
-                let op = Op::Einsum { spec, order: Order::Auto, semiring: algebra.semiring };
-                (op, factors.iter().map(|factor| factor.value).collect())
+                let mut op = Op::Einsum { spec, order: Order::Auto, semiring: algebra.semiring };
+                let mut args = factors.iter().map(|factor| factor.value).collect_vec();
+                for class in divisors {
+                    let dividend = out.push(op, &args)?;
+                    let divisor = self.factor(out, &Operand { class, labels: Vec::new() })?.value;
+                    let shape = out.ty(dividend).shape.to_vec();
+                    let divisor =
+                        out.push(Op::Broadcast { shape, axes: Vec::new() }, &[divisor])?;
+                    (op, args) = (Op::Binary(BinaryOp::Div), vec![dividend, divisor]);
+                }
+                (op, args)
             }
         };
         let places = (0..output.len()).sorted_by_key(|&place| output[place]).map(Label::new);
         Ok(Made { value: out.push(op, &args)?, places: places.collect() })
+    }
+
+    /// The scalars whose reciprocals are among `operands`, and the other operands, at least one.
+    /// A product divides by those scalars, since a reciprocal may overflow where a quotient does not.
+    fn divisors<'o>(&self, operands: &'o [Operand]) -> (Vec<Id>, Vec<&'o Operand>) {
+        let (divisors, factors): (Vec<_>, Vec<_>) = operands.iter().partition_map(|operand| {
+            match self.choices.get(&operand.class).map(|choice| choice.term) {
+                Some(term) if term.operator == Operator::Reciprocal => {
+                    Either::Left(term.classes[0])
+                }
+                _ => Either::Right(operand),
+            }
+        });
+        if factors.is_empty() {
+            (Vec::new(), operands.iter().collect())
+        } else {
+            (divisors, factors)
+        }
     }
 
     /// The value of an `operand` that has been made, without its axes of extent 1.
