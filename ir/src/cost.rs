@@ -33,9 +33,6 @@ const SCATTERED_CYCLES: f64 = 1.5;
 /// The size of a cache line.
 pub const LINE_BYTES: usize = 64;
 
-/// The width of the vectors in generated code.
-pub const GENERATED_VECTOR_BYTES: usize = 16;
-
 /// The size of one step of a contraction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Work {
@@ -100,7 +97,7 @@ pub enum Strategy {
 
 /// The fastest way to run `kernel`, and its cycles.
 pub fn choose(kernel: &Kernel, target: &Target) -> (Strategy, f64) {
-    let mut best = (Strategy::Nest, nest_cycles(kernel));
+    let mut best = (Strategy::Nest, nest_cycles(kernel, target));
     for product in Contraction::orientations(kernel).into_iter().flatten() {
         for staged in [false, true] {
             if let Some((tile, cycles)) = tiled_cycles(kernel, &product, staged, target)
@@ -115,7 +112,7 @@ pub fn choose(kernel: &Kernel, target: &Target) -> (Strategy, f64) {
 
 /// The number of lanes with which generated code computes the formula of `kernel` along `axis`.
 /// Nodes that are the same all along it are computed as scalars, and so do not count.
-pub fn generated_lanes(kernel: &Kernel, axis: &Axis) -> usize {
+pub fn generated_lanes(kernel: &Kernel, axis: &Axis, target: &Target) -> usize {
     let varying = kernel.varying(|operand| axis.moves(operand));
     let mut widest = 1;
     for (node, data) in &kernel.nodes {
@@ -129,16 +126,16 @@ pub fn generated_lanes(kernel: &Kernel, axis: &Axis) -> usize {
         }
     }
     let fitting = axis.extent.as_usize().map_or(usize::MAX, |extent| 1 << extent.max(1).ilog2());
-    (GENERATED_VECTOR_BYTES / widest).min(fitting)
+    (target.vector_bytes / widest).min(fitting)
 }
 
 /// The axis along which a nest should form its vectors, as a position in [`Kernel::axes`], and the
 /// cycles that one point then takes.
-pub fn vector_axis(kernel: &Kernel) -> Option<(usize, f64)> {
+pub fn vector_axis(kernel: &Kernel, target: &Target) -> Option<(usize, f64)> {
     let (depth, points) = (extent(&kernel.reduced), extent(kernel.axes()));
     let parts = if kernel.nodes.values().any(|node| node.dtype.is_complex()) { 2.0 } else { 1.0 };
     let cycles = |(position, axis): (usize, &Axis)| {
-        let lanes = generated_lanes(kernel, axis) as f64;
+        let lanes = generated_lanes(kernel, axis, target) as f64;
         let along_output = position < kernel.parallel.len();
         let access = |(operand, dtype): (Operand, &DType)| {
             let inside = kernel.reduced.iter().any(|axis| axis.moves(operand));
@@ -162,8 +159,8 @@ pub fn vector_axis(kernel: &Kernel) -> Option<(usize, f64)> {
     free.enumerate().map(cycles).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-fn nest_cycles(kernel: &Kernel) -> f64 {
-    vector_axis(kernel).map_or(1.0, |(_, cycles)| cycles) * extent(kernel.axes())
+fn nest_cycles(kernel: &Kernel, target: &Target) -> f64 {
+    vector_axis(kernel, target).map_or(1.0, |(_, cycles)| cycles) * extent(kernel.axes())
 }
 
 /// The best tile for `product` and the cycles with it, unless it cannot be done this way.
@@ -189,7 +186,7 @@ fn tiled_cycles(
     let run = if staged { columns } else { run_in(Operand::OUTPUT) };
     let (tile, per_run) = best_tile(product, [rows, run, depth], target);
     let packing = if run_in(b) >= run.min(tile.columns() as f64) {
-        dtype.size() as f64 / GENERATED_VECTOR_BYTES as f64 / 2.0
+        dtype.size() as f64 / target.vector_bytes as f64 / 2.0
     } else {
         SCATTERED_CYCLES
     };
@@ -222,7 +219,7 @@ fn best_tile(
     let dtype = product.dtype;
     if !product.has_runtime_tiles() {
         // A generated tile has one shape, and computes all of it at the edges too.
-        let tile = TileShape { rows: 4, vectors: 2, lanes: GENERATED_VECTOR_BYTES / dtype.size() };
+        let tile = TileShape { rows: 4, vectors: 2, lanes: target.vector_bytes / dtype.size() };
         let tiles = (rows / tile.rows as f64).ceil() * (columns / tile.columns() as f64).ceil();
         return (tile, tiles * depth * (tile.rows * tile.vectors) as f64);
     }

@@ -7,6 +7,8 @@ use tfc_runtime::cpu::{Cpu, Isa};
 pub struct Target {
     /// The vector instructions, and with them the register tiles, that code may use.
     pub isa: Isa,
+    /// The width of the vectors in generated code, which its emitter may keep below the machine's.
+    pub vector_bytes: usize,
     /// Bytes of level-1 data cache per core.
     pub l1_bytes: usize,
     /// Bytes of level-2 cache per core.
@@ -17,12 +19,17 @@ pub struct Target {
 
 impl Target {
     /// A fixed, ordinary machine, so that tests plan alike everywhere.
-    pub const GENERIC: Self =
-        Self { isa: Isa::Portable, l1_bytes: 32 << 10, l2_bytes: 512 << 10, cores: 4 };
+    pub const GENERIC: Self = Self {
+        isa: Isa::Portable,
+        vector_bytes: 16,
+        l1_bytes: 32 << 10,
+        l2_bytes: 512 << 10,
+        cores: 4,
+    };
 
     /// The machine that this process runs on.
     pub fn host() -> Self {
-        let cpu = Cpu::host();
-        Self { isa: cpu.isa, l1_bytes: cpu.l1_bytes, l2_bytes: cpu.l2_bytes, cores: cpu.cores }
+        let Cpu { isa, l1_bytes, l2_bytes, cores } = Cpu::host();
+        Self { isa, l1_bytes, l2_bytes, cores, ..Self::GENERIC }
     }
 }

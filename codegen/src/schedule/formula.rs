@@ -5,7 +5,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use tfc_ir::kernel::{Axis, Form, Kernel, Node, Operand, Term};
-use tfc_ir::{BinaryOp, UnaryOp, cost};
+use tfc_ir::{BinaryOp, Target, UnaryOp, cost};
 use tfc_runtime::DType;
 
 use super::walk::{Cursor, Loop, Point, Unroll, walk};
@@ -27,7 +27,7 @@ pub(super) struct Formula<'f, 'a> {
 }
 
 /// How far to unroll an innermost loop of `kernel` that goes along `axis`.
-pub(super) fn unroll(kernel: &Kernel, axis: Option<&Axis>) -> Unroll {
+pub(super) fn unroll(kernel: &Kernel, axis: Option<&Axis>, target: &Target) -> Unroll {
     let Some(axis) = axis else { return Unroll::NONE };
     let varying = kernel.varying(|operand| axis.moves(operand));
     let nodes = kernel.nodes.iter().filter(|(node, _)| varying.contains(*node));
@@ -41,7 +41,7 @@ pub(super) fn unroll(kernel: &Kernel, axis: Option<&Axis>) -> Unroll {
         _ => 1,
     });
     let vectors = (UNROLL_BUDGET / instructions.sum::<usize>().max(1)).clamp(1, MAX_VECTORS);
-    Unroll { lanes: cost::generated_lanes(kernel, axis), vectors: 1 << vectors.ilog2() }
+    Unroll { lanes: cost::generated_lanes(kernel, axis, target), vectors: 1 << vectors.ilog2() }
 }
 
 /// Whether `op` takes only an instruction or two.
@@ -53,7 +53,8 @@ fn is_short(op: UnaryOp) -> bool {
 impl<'a> Formula<'_, 'a> {
     /// Stores the result at every point of a box, for a kernel that needs no reduction.
     pub fn store_box(self, loops: &[Loop<'a>], origin: &Cursor<'a>) {
-        let unroll = unroll(self.kernel, loops.first().map(|first| &first.axis));
+        let unroll =
+            unroll(self.kernel, loops.first().map(|first| &first.axis), self.frame.target());
         walk(self.frame, loops, origin, unroll, &|cursor, vectors| {
             self.store(cursor, vectors, &|_| Vec::new())
         });

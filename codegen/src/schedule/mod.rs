@@ -125,7 +125,7 @@ fn stage(
         Strategy::Nest if matches!(kernel.form, Form::Scatter { .. }) => {
             Scatter::plan(kernel).emit(&call)
         }
-        Strategy::Nest => Nest::plan(kernel, parts).emit(&call),
+        Strategy::Nest => Nest::plan(kernel, parts, shared.target).emit(&call),
         Strategy::Tiled(tiling) => {
             let shares = (cycles / MIN_PARALLEL_CYCLES).clamp(1.0, shared.target.cores as f64);
             Tiled::plan(kernel, tiling, parts, shares as usize, shared.target).emit(&call)

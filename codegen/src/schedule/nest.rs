@@ -4,8 +4,8 @@
 //! about once. Tiny matrices with a long batch axis get their vectors along the batch. A fold
 //! takes its steps in order, and so has vectors only across its results.
 
-use tfc_ir::cost;
 use tfc_ir::kernel::{Algebra, Form, Kernel, Node, Reduction};
+use tfc_ir::{Target, cost};
 
 use super::blocks::{Block, Blocks, arrange, take_digit, weighty};
 use super::formula::{self, Formula};
@@ -48,14 +48,14 @@ pub(super) struct Nest<'k> {
 }
 
 impl<'k> Nest<'k> {
-    pub fn plan(kernel: &'k Kernel, parts: Parts) -> Self {
-        let axis = cost::vector_axis(kernel).map(|(axis, _)| axis);
+    pub fn plan(kernel: &'k Kernel, parts: Parts, target: &Target) -> Self {
+        let axis = cost::vector_axis(kernel, target).map(|(axis, _)| axis);
         let (lanes, result_lead, term_lead) =
             match axis.and_then(|a| a.checked_sub(kernel.parallel.len())) {
                 Some(axis) => (Lanes::Terms, None, Some(axis)),
                 None => (Lanes::Results, axis, None),
             };
-        let unroll = formula::unroll(kernel, axis.and_then(|axis| kernel.axes().nth(axis)));
+        let unroll = formula::unroll(kernel, axis.and_then(|axis| kernel.axes().nth(axis)), target);
         let operands = weighty(kernel, &kernel.operands.keys().collect::<Vec<_>>());
         let terms = arrange(&kernel.reduced, term_lead.as_slice(), &operands);
         let terms = Blocks::new(&terms, REDUCTION_BLOCK, unroll.points());

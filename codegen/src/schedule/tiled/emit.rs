@@ -115,12 +115,16 @@ impl<'f, 'a> Emitter<'f, 'a> {
             steps: scratch.offsets(&plan.depth.inner, operand),
             packed,
         };
-        let packed_a = plan
-            .packs_a
-            .map(|rows| packed(Packer::new(plan, plan.a, &plan.rows.inner, tile.rows), rows, 1));
+        let packed_a = plan.packs_a.map(|rows| {
+            packed(Packer::new(plan, plan.a, &plan.rows.inner, tile.rows, frame.target()), rows, 1)
+        });
         let packed_b = plan.packs_b.then(|| {
             let runs = plan.columns.size() / plan.run_size();
-            packed(Packer::new(plan, plan.b, run, tile.columns()), plan.run_size(), runs)
+            packed(
+                Packer::new(plan, plan.b, run, tile.columns(), frame.target()),
+                plan.run_size(),
+                runs,
+            )
         });
         let staged_rows = plan.rows.size().next_multiple_of(tile.rows);
         Self {

@@ -3,7 +3,8 @@
 //! The copy is a run of panels. A panel holds `width` lines (rows of `a`, or columns of `b`), side by
 //! side for each step of depth. The unused lines of a last panel hold anything.
 
-use tfc_ir::cost::{GENERATED_VECTOR_BYTES, LINE_BYTES};
+use tfc_ir::Target;
+use tfc_ir::cost::LINE_BYTES;
 use tfc_ir::kernel::{Axis, Operand, volume};
 use tfc_runtime::DType;
 
@@ -19,6 +20,7 @@ pub(super) struct Packer {
     source: DType,
     packed: DType,
     width: usize,
+    vector_bytes: usize,
     /// The bytes from one panel to the next.
     pub panel_bytes: usize,
     /// Lines come in pieces of this many that are side by side in the source.
@@ -52,7 +54,13 @@ struct Group<'a> {
 
 impl Packer {
     /// A packer for `operand`, whose runs of lines are boxes with the axes `run`.
-    pub fn new(plan: &Tiled, operand: Operand, run: &[Axis], width: usize) -> Self {
+    pub fn new(
+        plan: &Tiled,
+        operand: Operand,
+        run: &[Axis],
+        width: usize,
+        target: &Target,
+    ) -> Self {
         let (source, packed) = (plan.kernel.operands[operand], plan.dtype);
         let adjacent = side_by_side(run, operand, source.size());
         let piece = match volume(&run[..adjacent]).as_usize() {
@@ -68,7 +76,15 @@ impl Packer {
         // An odd number of cache lines spreads the panels over the cache's sets.
         let panel_lines = (plan.depth.size() * width * packed.size()).div_ceil(LINE_BYTES) | 1;
         let along_depth = nearest(&plan.depth.inner) < nearest(run);
-        Self { source, packed, width, panel_bytes: panel_lines * LINE_BYTES, piece, along_depth }
+        Self {
+            vector_bytes: target.vector_bytes,
+            source,
+            packed,
+            width,
+            panel_bytes: panel_lines * LINE_BYTES,
+            piece,
+            along_depth,
+        }
     }
 
     /// The bytes from one step of depth to the next within a panel.
@@ -151,7 +167,7 @@ impl Packer {
         for (first, &offset) in (0..group.count).step_by(self.piece).zip(offsets) {
             let (from, to) = ((origin + offset).at(0), target.at(first * size));
             if self.source == self.packed {
-                copy_bytes(from, to, self.piece.min(group.count - first) * size);
+                copy_bytes(from, to, self.piece.min(group.count - first) * size, self.vector_bytes);
             } else {
                 let element = Elements::load(self.source, &Access::Contiguous(from, 1));
                 element.convert(self.packed).store(&Access::Contiguous(to, 1));
@@ -160,10 +176,10 @@ impl Packer {
     }
 }
 
-fn copy_bytes<'a>(from: Address<'a>, to: Address<'a>, bytes: usize) {
+fn copy_bytes<'a>(from: Address<'a>, to: Address<'a>, bytes: usize, vector_bytes: usize) {
     let mut done = 0;
     while done < bytes {
-        let chunk = GENERATED_VECTOR_BYTES.min(1 << (bytes - done).ilog2());
+        let chunk = vector_bytes.min(1 << (bytes - done).ilog2());
         let ty = Lane::integer(chunk.min(8)).times(chunk.div_ceil(8));
         to.plus(done as i64).store(from.plus(done as i64).load(ty));
         done += chunk;
