@@ -11,7 +11,7 @@ use tfc_codegen::Listing;
 use tfc_frontend::{contraction, redeclare, stablehlo};
 use tfc_ir::kernel::Plan;
 use tfc_ir::{Function, Symbol, Target};
-use tfc_passes::{Session, Stages};
+use tfc_passes::{Session, Settings, Stages};
 
 use crate::precompute::Precomputed;
 use crate::{
@@ -191,9 +191,20 @@ impl Program {
 
     /// The optimised function and the plan of what each call does.
     pub(crate) fn plan_call(&self, session: &Session) -> Result<(Function, Plan)> {
-        let stages = tfc_passes::precompute(&self.function, self.bindings.len(), session)?;
+        let stages = self.stages(session)?;
         let function = stages.as_ref().map_or(&self.function, |stages| &stages.each_call);
         Ok(tfc_passes::plan_function(function, session)?)
+    }
+
+    /// The program's two stages, if it has work to precompute and both keep to the memory limit.
+    fn stages(&self, session: &Session) -> Result<Option<Stages>> {
+        let stages = tfc_passes::precompute(&self.function, self.bindings.len(), session)?;
+        let fits = |function: &Function| {
+            let settings = Settings { budget: None, ..session.settings.clone() };
+            tfc_passes::plan_function(function, &Session::new(session.target, settings)).is_ok()
+        };
+        let is_limited = session.settings.memory_limit.is_some();
+        Ok(stages.filter(|stages| !is_limited || (fits(&stages.once) && fits(&stages.each_call))))
     }
 
     fn compile_native(&self) -> Result<Executable> {
@@ -203,8 +214,7 @@ impl Program {
             let code = tfc_codegen::compile(&plan, &session.target)?;
             Ok(self.options.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads))
         };
-        let stages = tfc_passes::precompute(&self.function, self.bindings.len(), &session)?;
-        let Some(Stages { once, read, each_call }) = stages else {
+        let Some(Stages { once, read, each_call }) = self.stages(&session)? else {
             return Ok(Executable::native(self, generate(&self.function)?, None));
         };
         // Most of a budget is for what every call does.

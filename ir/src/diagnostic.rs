@@ -15,12 +15,19 @@ pub struct Span {
     pub line: u32,
     /// Counted in characters, from 1.
     pub column: u32,
+    /// Tells apart the ops that one place made, as a loop in traced code does. It is never shown.
+    occurrence: u32,
 }
 
 impl Span {
     /// A place in `file`.
     pub fn new(file: &str, line: u32, column: u32) -> Self {
-        Self { file: Intern::from_ref(file), line, column }
+        Self { file: Intern::from_ref(file), line, column, occurrence: 0 }
+    }
+
+    /// The same place, for this one of the ops that it made.
+    pub fn numbered(self, occurrence: u32) -> Self {
+        Self { occurrence, ..self }
     }
 
     /// The place that called the current `#[track_caller]` function.

@@ -6,12 +6,12 @@
 use std::iter::successors;
 
 use tfc_ir::kernel::Plan;
-use tfc_ir::{Diagnostic, Dim, Function, Guard, Relation};
+use tfc_ir::{Diagnostic, Function, Guard, Relation};
 use tfc_runtime::ErrorKind;
 
 use crate::plan::slicing::MAX_OVERHEAD;
-use crate::slice::{Origins, Outlook, slice};
-use crate::{Remark, Session, lower, optimise};
+use crate::slice::{Origins, Outlook, slice, with_distinct_spans};
+use crate::{Math, Remark, Session, lower, optimise};
 
 /// Once the arena is this many budgets over the limit, the contractions are not what fills it.
 const HOPELESS_EXCESS: usize = 16;
@@ -23,6 +23,9 @@ pub fn plan_function(
     function: &Function,
     session: &Session,
 ) -> Result<(Function, Plan), Diagnostic> {
+    let distinct = (session.settings.math == Math::Strict).then(|| with_distinct_spans(function));
+    let distinct = distinct.transpose()?;
+    let function = distinct.as_ref().unwrap_or(function);
     let optimised = optimise(function, session)?;
     let earlier = session.take_remarks();
     let driver = Driver { optimised, origins: Origins::of(function, session), session };
@@ -45,10 +48,8 @@ struct Attempt {
 }
 
 impl Attempt {
-    /// The bytes of the arena that no named size accounts for.
     fn fixed_bytes(&self) -> usize {
-        let bytes = self.plan.body.arena_bytes.substitute(|_| Some(Dim::ZERO));
-        bytes.as_usize().unwrap_or(0)
+        self.plan.body.fixed_bytes
     }
 
     /// The attempt for the calls whose sizes keep its arena within `limit`.

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use itertools::Itertools;
 use tfc::{
-    Backend, DType, Element, ErrorKind, Math, Network, Options, Program, Scalar, Semiring, Stage,
-    Tensor,
+    Backend, DType, Element, ErrorKind, Math, Network, Options, Program, Scalar, Semiring, Spec,
+    Stage, Tensor, Value, einsum, jit,
 };
 
 use crate::{assert_says, ones};
@@ -245,4 +245,78 @@ fn each_bulge_of_a_chain_gets_a_loop_of_its_own() {
     assert_eq!(loops(&sliced), 2);
     assert_eq!(multiply_adds(&sliced), multiply_adds(&program));
     check_within(&program, 6000, Semiring::Arithmetic, &mut Rng::with_seed(0));
+}
+
+#[test]
+fn slicing_keeps_the_rounding_between_narrow_einsums() {
+    let program = parse(
+        r#"func @main(%a: f16[64, 64], %b: f16[64, 64], %c: f16[64, 64]) {
+          %ab = einsum "ij,jk->ik" %a, %b
+          %y = einsum "ik,kl->il" %ab, %c
+          return %y
+        }"#,
+    );
+    assert_eq!(smallest_found(&limited(&program, 4096)), 64 * 64 * 2);
+}
+
+#[test]
+fn strict_math_slices_each_einsum_that_one_line_made() {
+    let twice =
+        jit(|(a, b): (Value, Value)| (0..2).fold(a, |x, _| einsum("(ij,jk),lk->il", [x, b, b])));
+    let specs = (Spec::new(DType::I32, [2, 64]), Spec::new(DType::I32, [64, 4096]));
+    let options = Options::new().math(Math::Strict).memory_limit(8192);
+    assert_eq!(loops(&twice.lower(specs).unwrap().with_options(options).unwrap()), 2);
+}
+
+#[test]
+fn a_branch_on_sizes_is_sliced_and_costs_nothing_unless_taken() {
+    let program = parse(
+        r#"func @main(%x: f32[n], %a: f32[64, 64]) {
+          %n = size n
+          %zero = constant i64[] 0
+          %some = gt %n, %zero
+          %y = if %some, %a then (%a: f32[64, 64]) {
+            %y = einsum "(ij,jk),kl->il" %a, %a, %a
+            return %y
+          } else (%a: f32[64, 64]) {
+            return %a
+          }
+          return %y
+        }"#,
+    );
+    assert_eq!(loops(&limited(&program, 8192)), 1);
+    let peak_at = |n| {
+        let options = Options::new().size_hint("n", n);
+        peak(&program.clone().with_options(options).unwrap())
+    };
+    assert!(peak_at(0) < 1024 && peak_at(1) >= 64 * 64 * 4);
+}
+
+#[test]
+fn an_arena_that_shrinks_as_a_size_grows_is_left_to_each_call() {
+    let program = parse(
+        r#"func @main(%x: i64[n]) {
+          %rest = iota [1000 - n] axis 0
+          %sums = cumulative sum %rest axis 0
+          %y = cumulative sum %sums axis 0
+          return %y
+        }"#,
+    );
+    let executable = limited(&program, 1024).compile().unwrap();
+    assert!(executable.call(&[ones::<i64>([990])]).is_ok());
+    assert_says(executable.call(&[ones::<i64>([1])]), "the memory limit is 1024");
+}
+
+#[test]
+fn precomputing_gives_way_to_the_limit() {
+    // By itself the constant part needs a matrix for its first product. With the vector first, nothing is big.
+    let w = ones::<f32>([64, 64]);
+    let chain = jit(move |x: Value| {
+        let w = Value::from(&w);
+        w.matmul(w).matmul(w).matmul(x)
+    });
+    let program = limited(&chain.lower(Spec::new(DType::F32, [64])).unwrap(), 512);
+    assert!(peak(&program) <= 512);
+    let results = program.compile().unwrap().call(&[ones::<f32>([64])]).unwrap();
+    assert_eq!(results[0].to_vec::<f32>().unwrap(), [64.0_f32.powi(3); 64]);
 }

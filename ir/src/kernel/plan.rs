@@ -43,6 +43,8 @@ pub struct Body {
     pub steps: Vec<Step>,
     /// The size of [`Base::Arena`], a multiple of the runtime's alignment.
     pub arena_bytes: Dim,
+    /// The part of that which buffers of fixed size take, in the call that takes the most.
+    pub fixed_bytes: usize,
 }
 
 /// One thing that a [`Body`] does. What it writes overlaps nothing else that it uses.

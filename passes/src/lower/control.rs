@@ -3,7 +3,8 @@
 use itertools::{Itertools, izip};
 use tfc_ir::kernel::{Address, Body, Branch, Carried, Check, Loop, Repeat, Step, Strided};
 use tfc_ir::{
-    Builder, CompareOp, Diagnostic, Dim, Function, InstData, Op, Relation, Span, TensorType, Value,
+    Builder, CompareOp, Diagnostic, Dim, Function, InstData, Literal, Op, Relation, Span,
+    TensorType, Value,
 };
 use tfc_runtime::DType;
 
@@ -74,13 +75,13 @@ impl Control {
                 vec![arena(arena_if(taken, yes), arena_if(taken.map(Relation::negated), no))]
             }
             Kind::Loop(turns) => {
-                let test = if let End::While(test) = &turns.end { test } else { &turns.body };
+                let [test, body] = turns.bodies();
                 let spares = turns
                     .in_place
                     .iter()
                     .positions(|in_place| !in_place)
                     .map(|index| types[index].clone());
-                [arena(test.arena_bytes, turns.body.arena_bytes), TensorType::new(DType::Bool, [1])]
+                [arena(test.arena_bytes, body.arena_bytes), TensorType::new(DType::Bool, [1])]
                     .into_iter()
                     .chain(spares)
                     .collect()
@@ -97,6 +98,19 @@ impl Control {
         let in_place = if let Kind::Loop(turns) = &self.kind { &turns.in_place[..] } else { &[] };
         let positions = in_place.iter().positions(|&in_place| in_place);
         positions.map(|position| [self.operands[position], self.results[position]])
+    }
+
+    /// The fixed bytes of its regions, if named sizes keep their arena from the buffers of fixed size.
+    pub fn unplaced_bytes(&self, graph: &Graph) -> usize {
+        let [a, b] = match &self.kind {
+            Kind::Check { .. } => return 0,
+            Kind::Branch(arms) => arms.each_ref(),
+            Kind::Loop(turns) => turns.bodies(),
+        };
+        match graph.buffers[self.scratch[0]].ty.static_shape() {
+            Some(_) => 0,
+            None => a.fixed_bytes.max(b.fixed_bytes),
+        }
     }
 
     /// The step when its buffers have these addresses.
@@ -121,6 +135,11 @@ impl Control {
 }
 
 impl Turns {
+    /// The test, or the body again if there is none, and the body.
+    fn bodies(&self) -> [&Body; 2] {
+        [if let End::While(test) = &self.end { test } else { &self.body }, &self.body]
+    }
+
     fn place(&self, operands: &[Address], results: &[Address], scratch: &[Address]) -> Loop {
         let (arena, flag, mut spares) = (scratch[0], scratch[1], scratch[2..].iter().copied());
         let carried =
@@ -153,6 +172,7 @@ fn size_relation(function: &Function, condition: Value) -> Option<Relation> {
     let Op::Compare(op) = comparison.op else { return None };
     let size = |position: usize| match function.producer(comparison.args[position])?.op {
         Op::Size(size) => Some(size),
+        Op::Constant(Literal(ref tensor)) => tensor.item::<i64>().ok().map(Dim::from),
         _ => None,
     };
     let (a, b) = (size(0)?, size(1)?);

@@ -21,6 +21,8 @@ pub(super) struct Memory {
     /// For each buffer whose home is the arena.
     pub offsets: SecondaryMap<Buffer, Dim>,
     pub arena_bytes: Dim,
+    /// Where the buffers of fixed size end.
+    pub fixed_bytes: usize,
 }
 
 /// Has an edge between two buffers that are needed at the same time. Its indices are [`Buffer`]s.
@@ -58,9 +60,14 @@ fn place(graph: &Graph, order: Vec<Step>) -> Result<Memory, Diagnostic> {
         .map(|buffer| (buffer, size(buffer)))
         .partition(|(_, size)| size.as_usize().is_some());
 
-    let mut memory =
-        Memory { order, offsets: SecondaryMap::with_default(Dim::ZERO), arena_bytes: Dim::ZERO };
+    let mut memory = Memory {
+        order,
+        offsets: SecondaryMap::with_default(Dim::ZERO),
+        arena_bytes: Dim::ZERO,
+        fixed_bytes: 0,
+    };
     memory.place_fixed(&fixed, &conflicts);
+    memory.fixed_bytes = memory.arena_bytes.as_usize().unwrap_or(usize::MAX);
     memory.place_symbolic(&symbolic, &conflicts);
     if memory.arena_bytes.overflowed() {
         let message = "the intermediate results are too big: together they exceed 2^63 bytes";

@@ -88,6 +88,11 @@ impl Lowering<'_> {
             Work::Control(control) => control.step(address),
         });
         let steps = steps.collect();
-        Ok((Body { guards, sizes, steps, arena_bytes: memory.arena_bytes }, in_place))
+        let in_regions = graph.steps.values().map(|work| match work {
+            Work::Kernel(_) => 0,
+            Work::Control(control) => control.unplaced_bytes(&graph),
+        });
+        let fixed_bytes = memory.fixed_bytes.saturating_add(in_regions.max().unwrap_or(0));
+        Ok((Body { guards, sizes, steps, arena_bytes: memory.arena_bytes, fixed_bytes }, in_place))
     }
 }

@@ -7,7 +7,9 @@ use std::collections::HashSet;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use itertools::Itertools;
-use tfc_ir::{Diagnostic, EinsumSpec, Function, InstData, Label, Op, Order, Semiring, Value};
+use tfc_ir::{
+    Diagnostic, EinsumSpec, Function, InstData, Label, Op, Order, Semiring, Value, accumulator,
+};
 
 use super::Origins;
 
@@ -40,8 +42,11 @@ pub(super) fn contractions(
         let inner_step = |value: Value| {
             let inst = function.producer(value).filter(|_| uses[value] == 1)?;
             let (spec, other) = as_step(function, inst)?;
-            let belongs = value == last.result()
-                || (other == semiring && origins.may_regroup(inst.span, last.span));
+            // A step that gives a narrow float rounds, which one einsum of them all would not.
+            let dtype = function.ty(value).dtype;
+            let joins = other == semiring && accumulator(dtype) == dtype;
+            let belongs =
+                value == last.result() || (joins && origins.may_regroup(inst.span, last.span));
             belongs.then_some((inst, spec))
         };
         let mut walk = Walk::default();

@@ -7,6 +7,7 @@
 mod contraction;
 mod emit;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
@@ -21,7 +22,7 @@ use self::emit::Emitter;
 use crate::factor::{Factor, Whole, extents, factors};
 use crate::plan::slicing::{self, Grain, Loops, MAX_SLICES, Request};
 use crate::plan::{Network, Node, Steps, plan};
-use crate::rewrite::{emit, rewrite};
+use crate::rewrite::{emit, everywhere, keep, rewrite};
 use crate::{Math, Remark, Session, dce, order, views};
 
 /// What the program as it was written allows slicing to do, which its steps no longer show.
@@ -31,6 +32,18 @@ pub(crate) struct Origins {
     sums: HashMap<Option<Span>, usize>,
     /// Fixed if the user has chosen the order of any einsum.
     steps: Steps,
+}
+
+/// The function with a span of its own for each op, so that steps show which op they came from.
+pub(crate) fn with_distinct_spans(function: &Function) -> Result<Function, Diagnostic> {
+    let count = Cell::new(0);
+    everywhere(function, &|part| {
+        rewrite(part, |out, inst, args| {
+            let occurrence = count.replace(count.get() + 1);
+            out.set_span(inst.span.map(|span| span.numbered(occurrence)));
+            keep(out, inst, args)
+        })
+    })
 }
 
 impl Origins {
