@@ -34,6 +34,7 @@ mod options;
 mod pass;
 mod plan;
 mod precompute;
+mod profile;
 mod program;
 mod scratch;
 
@@ -56,6 +57,7 @@ pub use crate::network::Network;
 pub use crate::options::{Backend, Options};
 pub use crate::pass::Pass;
 pub use crate::plan::Plan;
+pub use crate::profile::Profile;
 pub use crate::program::{Program, Stage};
 
 /// What `#[derive(Tree)]` expands to. It may change in any release.

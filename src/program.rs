@@ -6,6 +6,7 @@
 use std::fmt;
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use tfc_codegen::Listing;
 use tfc_frontend::{contraction, redeclare, stablehlo};
@@ -16,7 +17,7 @@ use tfc_passes::{Session, Settings, Stages};
 use crate::precompute::Precomputed;
 use crate::{
     Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options, Pass,
-    Port, Result, Signature, Spec, Tensor, Value,
+    Port, Profile, Result, Signature, Spec, Tensor, Value,
 };
 
 /// A function in tfc's IR, with the [`Options`] to compile it under. It prints as `.tfc` text.
@@ -152,6 +153,25 @@ impl Program {
     /// What the optimiser makes of the program. This generates no code.
     pub fn explain(&self) -> Result<Explanation> {
         Explanation::of(self)
+    }
+
+    /// Compiles the program for these `inputs`, calls it for about `window`, and gives each kernel's
+    /// best time.
+    pub fn profile(&self, inputs: &[Tensor], window: Duration) -> Result<Profile> {
+        if self.options.backend == Backend::Interpreter {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "the interpreter has no kernels to time",
+            ));
+        }
+        let specs: Vec<_> = inputs.iter().map(Spec::of).collect();
+        let program = self.self_contained()?.specialise(&specs)?;
+        let session = program.session();
+        let (_, plan) = tfc_passes::plan_function(&program.function, &session)?;
+        let (code, summaries) = tfc_codegen::compile_for_profile(&plan, &session.target)?;
+        let code =
+            self.options.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads);
+        Profile::measure(&code, summaries, inputs, window)
     }
 
     /// What compiling makes of the program by `stage`. Precomputed tensors show as parameters.

@@ -38,6 +38,8 @@ pub struct Kernels<'p> {
     pub sizes: IndexSet<Dim>,
     pub scratch_bytes: usize,
     pub workspace_bytes: usize,
+    /// The stages of each kernel, with its first launch.
+    pub launched: Vec<(Vec<FunctionId>, &'p Launch)>,
     scheduled: HashMap<&'p Kernel, Vec<Dispatch<Argument>>>,
 }
 
@@ -59,6 +61,7 @@ impl<'p> Kernels<'p> {
                     "this op is too big: counting its steps or its bytes overflows 64 bits";
                 Diagnostic::new(ErrorKind::OutOfMemory, message).at(launch.span)
             })?;
+            self.launched.push((stages.iter().map(|stage| stage.function).collect(), launch));
             self.scheduled.insert(kernel, stages);
         }
         let place = |argument: &Argument| match *argument {

@@ -2,7 +2,6 @@
 
 use cranelift_entity::PrimaryMap;
 use tfc_runtime::Result;
-use tfc_runtime::abi::Entries;
 
 use crate::cranelift::Backend;
 use crate::module::{FunctionId, Module, Word};
@@ -10,7 +9,11 @@ use crate::module::{FunctionId, Module, Word};
 /// Data and code never share a cache line, nor do two functions.
 const FUNCTION_ALIGNMENT: usize = 64;
 
-pub fn link(module: &Module, backend: &mut Backend) -> Result<(Vec<u8>, Entries)> {
+/// The image, and where each function starts in it.
+pub fn link(
+    module: &Module,
+    backend: &mut Backend,
+) -> Result<(Vec<u8>, PrimaryMap<FunctionId, usize>)> {
     let mut image = vec![0; module.data.words.len() * size_of::<i64>()];
     let mut starts = PrimaryMap::<FunctionId, usize>::new();
     for function in module.functions.values() {
@@ -25,6 +28,5 @@ pub fn link(module: &Module, backend: &mut Backend) -> Result<(Vec<u8>, Entries)
         };
         bytes.copy_from_slice(&value.to_le_bytes());
     }
-    let [shapes, prepare, run] = module.entries.map(|function| starts[function]);
-    Ok((image, Entries { shapes, prepare, run }))
+    Ok((image, starts))
 }

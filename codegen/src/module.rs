@@ -6,6 +6,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use tfc_runtime::abi::Failure;
 
 use crate::loops::Function;
+use crate::summary::Summary;
 
 /// A function of a [`Module`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,6 +22,8 @@ pub struct Module {
     /// What each status that they return means.
     pub failures: Vec<Failure>,
     pub scratch_bytes: usize,
+    /// For a profile, the functions that the host launches for each kernel, and what they do.
+    pub summaries: Vec<(Vec<FunctionId>, Summary)>,
 }
 
 /// Words that lie at the start of the image, so that code knows their offsets before it is linked.

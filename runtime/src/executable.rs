@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::abi::{self, Context, Failure, Report};
+use crate::abi::{self, Context, Failure, Functions, Report};
 use crate::artifact::{Artifact, Manifest};
 use crate::cpu::Cpu;
 use crate::loader::{self, Loaded};
 use crate::pool::Block;
 use crate::threads::MAX_THREADS;
+use crate::timing::{self, Timings};
 use crate::{Error, ErrorKind, Extent, Port, Result, Signature, Tensor};
 
 /// Extents, on the stack for all but the largest signatures.
@@ -89,10 +90,26 @@ impl Executable {
 
     /// Runs the function. An input whose strides are not the declared ones is copied first.
     pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+        self.call_with(&self.code.loaded.functions, inputs)
+    }
+
+    /// Makes one call, and times its launches.
+    #[doc(hidden)]
+    pub fn time_kernels(&self, inputs: &[Tensor]) -> Result<Timings> {
+        let call = |functions: &Functions| self.call_with(functions, inputs);
+        let (results, timings) = timing::record(&self.code.loaded.functions, call);
+        results.map(|_| timings)
+    }
+
+    fn call_with(
+        &self,
+        functions: &Functions,
+        inputs: &[impl Borrow<Tensor>],
+    ) -> Result<Vec<Tensor>> {
         let sizes = self.sizes(inputs)?;
         let outputs = self.result_shapes(&sizes).map(|(port, shape)| allocate(port, &shape));
         let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
-        self.run(&sizes, inputs, &mut outputs, Vec::new())?;
+        self.run(functions, &sizes, inputs, &mut outputs, Vec::new())?;
         Ok(outputs)
     }
 
@@ -115,7 +132,7 @@ impl Executable {
                 replacements.push((index, allocate(port, &shape)?));
             }
         }
-        self.run(&sizes, inputs, outputs, replacements)
+        self.run(&self.code.loaded.functions, &sizes, inputs, outputs, replacements)
     }
 
     /// Checks the inputs and the guards.
@@ -193,6 +210,7 @@ impl Executable {
     /// a replacement that is, which takes its place if the run succeeds.
     fn run(
         &self,
+        functions: &Functions,
         sizes: &Sizes,
         inputs: &[impl Borrow<Tensor>],
         outputs: &mut [impl BorrowMut<Tensor>],
@@ -228,6 +246,7 @@ impl Executable {
 
         let (arena, scratch) = memory.split_at_mut(scratch_start);
         let context = Context {
+            functions,
             buffers: table.as_ptr().cast(),
             arena: arena.as_mut_ptr(),
             scratch: scratch.as_mut_ptr(),

@@ -22,6 +22,7 @@ mod signature;
 mod tensor;
 mod threads;
 mod tile;
+mod timing;
 
 pub use half::{bf16, f16};
 pub use num_complex::Complex;

@@ -78,7 +78,7 @@ impl Running {
 
 /// # Safety
 /// `context` must be that of the current call, and `launch` must be followed by its operands.
-unsafe extern "C" fn launch(context: *const Context, launch: *const Launch) {
+pub(crate) unsafe extern "C" fn launch(context: *const Context, launch: *const Launch) {
     // SAFETY: the caller passes valid pointers.
     let (threads, &Launch { tasks, grain, .. }) = unsafe { ((*context).threads, &*launch) };
     let running = Running(context, launch);

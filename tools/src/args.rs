@@ -70,6 +70,9 @@ pub struct BenchArgs {
     /// Print {"first_ms": ..., "run_ms": [...]}
     #[arg(long)]
     pub json: bool,
+    /// Time each kernel instead of whole calls
+    #[arg(long)]
+    pub profile: bool,
     #[command(flatten)]
     pub call: CallArgs,
 }

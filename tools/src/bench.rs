@@ -10,21 +10,30 @@ use tfc::{Executable, Port, Result, Tensor};
 use crate::args::BenchArgs;
 use crate::inputs::Inputs;
 use crate::output::print;
-use crate::source::Source;
+use crate::source::{Source, refuse};
 
 const MIN_CALLS: usize = 3;
 const MAX_CALLS: usize = 1000;
 
-pub fn bench(BenchArgs { call, seconds, json }: &BenchArgs) -> Result<()> {
+pub fn bench(BenchArgs { call, seconds, json, profile }: &BenchArgs) -> Result<()> {
     let (source, reading) = timed(|| Source::read(call))?;
     let signature = source.signature()?;
     let inputs = Inputs::for_call(call, signature.inputs())?;
+    let annotate = |error| inputs.annotate(&error, signature.inputs().iter().map(Port::name));
+    if *profile {
+        let Source::Text(text) = source else {
+            return Err(refuse(&call.program, "an artifact does not say what its kernels do"));
+        };
+        let program = text.program_for(&inputs.specs(), &call.settings).map_err(annotate)?;
+        let profile = program.profile(&inputs.tensors, *seconds).map_err(annotate)?;
+        return if *json { print(profile.to_json()) } else { print(profile) };
+    }
     let (executable, compiling_and_calling) = timed(|| {
         let executable = source.compile_for(&inputs.specs(), &call.settings)?;
         executable.call(&inputs.tensors)?;
         Ok(executable)
     })
-    .map_err(|error| inputs.annotate(&error, signature.inputs().iter().map(Port::name)))?;
+    .map_err(annotate)?;
 
     let first_ms = milliseconds(reading + compiling_and_calling);
     let mut run_ms = repeat(&executable, &inputs.tensors, *seconds)?;

@@ -56,19 +56,12 @@ impl Source {
 
     /// Code for exactly these inputs, or an artifact's own.
     pub fn compile_for(self, inputs: &[Spec], settings: &Settings) -> Result<Executable> {
-        let program = match self {
-            // A hint may name a size that the inputs then fix.
-            Self::Text(Text::Program(program)) => {
-                program.with_options(settings.options()?)?.specialise(inputs)?
-            }
-            Self::Text(Text::Network(network, algebra)) => algebra
-                .program(|semiring| network.with_semiring(semiring).program_for(inputs))?
-                .with_options(settings.options()?)?,
+        match self {
+            Self::Text(text) => text.program_for(inputs, settings)?.compile(),
             Self::Artifact(executable) => {
-                return Ok(settings.threads.into_iter().fold(executable, Executable::with_threads));
+                Ok(settings.threads.into_iter().fold(executable, Executable::with_threads))
             }
-        };
-        program.compile()
+        }
     }
 }
 
@@ -89,6 +82,17 @@ impl Text {
             "json" => Err(refuse(path, "a network's sizes are fixed, so --dim does not apply")),
             "tfcx" => Err(refuse(path, "an artifact is compiled already, and holds no IR")),
             _ => Err(refuse(path, "a program is a .tfc, .mlir, .tfcx or .json file")),
+        }
+    }
+
+    /// The program for exactly these inputs.
+    pub fn program_for(self, inputs: &[Spec], settings: &Settings) -> Result<Program> {
+        match self {
+            // A hint may name a size that the inputs then fix.
+            Self::Program(program) => program.with_options(settings.options()?)?.specialise(inputs),
+            Self::Network(network, algebra) => algebra
+                .program(|semiring| network.with_semiring(semiring).program_for(inputs))?
+                .with_options(settings.options()?),
         }
     }
 
@@ -113,6 +117,6 @@ fn read_text(path: &Path) -> Result<String> {
     fs::read_to_string(path).map_err(|why| Error::new(ErrorKind::Io, cannot(why)))
 }
 
-fn refuse(path: &Path, why: &str) -> Error {
+pub fn refuse(path: &Path, why: &str) -> Error {
     Error::new(ErrorKind::Unsupported, why).context(path.display())
 }

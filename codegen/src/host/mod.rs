@@ -20,17 +20,31 @@ use crate::interface::Interface;
 use crate::kernels::Kernels;
 use crate::loops::{Code, Function};
 use crate::module::Module;
+use crate::summary::Summary;
+
+/// What a module is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Calls,
+    /// Each kernel is launched through the runtime, which can then time it.
+    Profile,
+}
 
 /// The reasons for which a module's functions refuse a call, in the order of their statuses.
 type Failures = RefCell<IndexSet<Failure>>;
 
 /// The module for `plan`: its kernels, and the host functions that launch them.
-pub fn generate(plan: &Plan, interface: &Interface, target: &Target) -> Result<Module> {
+pub fn generate(
+    plan: &Plan,
+    interface: &Interface,
+    target: &Target,
+    purpose: Purpose,
+) -> Result<Module> {
     let symbols = interface.symbols.clone();
     let shared = Shared { target, symbols, data: RefCell::default(), overflowed: false.into() };
     let failures = Failures::default();
     let (run, kernels) = run::generate(&shared, &failures, plan)?;
-    let Kernels { mut functions, sizes, scratch_bytes, workspace_bytes, .. } = kernels;
+    let Kernels { mut functions, sizes, scratch_bytes, workspace_bytes, launched, .. } = kernels;
     let arena_bytes = plan.body.arena_bytes + workspace_bytes;
     let shapes = shapes(&shared, &failures, plan, &interface.guards, &sizes, arena_bytes);
     if shared.overflowed.get() {
@@ -41,7 +55,11 @@ pub fn generate(plan: &Plan, interface: &Interface, target: &Target) -> Result<M
     }
     let entries = [shapes, prepare(), run].map(|function| functions.push(function));
     let failures = failures.into_inner().into_iter().collect();
-    Ok(Module { functions, data: shared.data.into_inner(), entries, failures, scratch_bytes })
+    let profiled = launched.into_iter().filter(|_| purpose == Purpose::Profile);
+    let summaries =
+        profiled.map(|(stages, launch)| (stages, Summary::of(launch, target))).collect();
+    let data = shared.data.into_inner();
+    Ok(Module { functions, data, entries, failures, scratch_bytes, summaries })
 }
 
 /// The `shapes` function: checks `guards`, and that none of `sizes` overflows, then reports the sizes
