@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tfc_ir::{Order, Symbol};
-use tfc_passes::{Math, Objective, Progress, Settings, Watcher};
+use tfc_ir::{Order, Symbol, Target};
+use tfc_passes::{Math, Objective, Progress, Session, Settings, Watcher};
 
 /// How to compile and run a program. Start from [`Options::new`], and set what should differ.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,8 +24,8 @@ impl Options {
         Self::default()
     }
 
-    /// Limits each call, and each search for an order, to this many threads. The results do not
-    /// depend on it.
+    /// Limits each call, each search for an order and code generation to this many threads. The
+    /// results do not depend on it.
     pub fn threads(mut self, threads: NonZeroUsize) -> Self {
         self.optimiser.threads = Some(threads);
         Self { threads: Some(threads), ..self }
@@ -78,17 +78,37 @@ impl Options {
         self.optimiser.hints.push((Symbol::new(name), size));
         self
     }
+
+    /// A new compilation for this machine.
+    pub(crate) fn session(&self) -> Session {
+        Session::new(self.codegen().target, self.optimiser.clone())
+    }
+
+    /// How to generate code for this machine.
+    pub(crate) fn codegen(&self) -> tfc_codegen::Settings {
+        let backend = match self.backend {
+            Backend::Auto | Backend::Interpreter => tfc_codegen::Backend::Auto,
+            Backend::Cranelift => tfc_codegen::Backend::Cranelift,
+            Backend::Llvm => tfc_codegen::Backend::Llvm,
+        };
+        let target = backend.target(Target::host());
+        let threads = self.threads.map_or(target.cores, |limit| target.cores.min(limit.get()));
+        tfc_codegen::Settings { target, backend, threads }
+    }
 }
 
 /// What runs a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
-    /// The best native backend of this build.
+    /// LLVM, if this build has it, for the kernels that take most of the time, and Cranelift for
+    /// the rest.
     #[default]
     Auto,
-    /// Native code from Cranelift.
+    /// Native code from Cranelift, which compiles soonest.
     Cranelift,
+    /// Native code from LLVM. Without the `llvm` feature, compiling fails.
+    Llvm,
     /// The reference interpreter, which runs the program as it was written and so shares nothing
     /// with the optimiser. It is slow, uses one thread, orders an einsum greedily unless its path
     /// is given, and has no code to save.

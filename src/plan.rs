@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use tfc_ir::{Label, Target, accumulator};
+use tfc_ir::{Label, accumulator};
 use tfc_passes::plan::{self, Steps, Tree, slice_labels};
 use tfc_passes::{Session, choose_order, step_cost};
 
@@ -34,7 +34,7 @@ pub struct Plan {
 
 impl Plan {
     pub(crate) fn of(Network(source): &Network, options: &Options) -> Result<Self> {
-        let session = Session::new(Target::host(), options.optimiser.clone());
+        let session = options.session();
         let (spec, sizes) = (source.spec(), source.axes().collect::<HashMap<_, _>>());
         let without = |sliced: &[Label]| {
             let extent = |label| if sliced.contains(&label) { 1.0 } else { sizes[&label] as f64 };

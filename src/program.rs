@@ -11,7 +11,7 @@ use std::time::Duration;
 use tfc_codegen::Listing;
 use tfc_frontend::{contraction, redeclare, stablehlo};
 use tfc_ir::kernel::Plan;
-use tfc_ir::{Function, Symbol, Target};
+use tfc_ir::{Function, Symbol};
 use tfc_passes::{Session, Settings, Stages};
 
 use crate::precompute::Precomputed;
@@ -39,8 +39,10 @@ pub enum Stage {
     Ir,
     /// The loop nests of its kernels.
     Loops,
-    /// What Cranelift is given.
+    /// What Cranelift is given, if it compiles every kernel.
     Clif,
+    /// What LLVM is given, if it compiles every kernel.
+    Llvm,
     /// The machine code.
     Asm,
 }
@@ -146,7 +148,7 @@ impl Program {
         let _span = tracing::debug_span!("compile", ?backend).entered();
         match backend {
             Backend::Interpreter => Ok(Executable::interpreted(self)),
-            Backend::Auto | Backend::Cranelift => self.compile_native(),
+            Backend::Auto | Backend::Cranelift | Backend::Llvm => self.compile_native(),
         }
     }
 
@@ -168,7 +170,7 @@ impl Program {
         let program = self.self_contained()?.specialise(&specs)?;
         let session = program.session();
         let (_, plan) = tfc_passes::plan_function(&program.function, &session)?;
-        let (code, summaries) = tfc_codegen::compile_for_profile(&plan, &session.target)?;
+        let (code, summaries) = tfc_codegen::compile_for_profile(&plan, &self.options.codegen())?;
         let code =
             self.options.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads);
         Profile::measure(&code, summaries, inputs, window)
@@ -176,18 +178,22 @@ impl Program {
 
     /// What compiling makes of the program by `stage`. Precomputed tensors show as parameters.
     pub fn emit(&self, stage: Stage) -> Result<String> {
-        let session = self.session();
-        let (optimised, plan) = self.plan_call(&session)?;
-        let listing = match stage {
-            Stage::Ir => return Ok(optimised.to_string()),
-            Stage::Loops => Listing::Loops,
-            Stage::Clif => Listing::Clif,
-            Stage::Asm => Listing::Asm,
+        let refuse = |why: &str| Err(Error::new(ErrorKind::Unsupported, why));
+        let (listing, backend) = match (stage, self.options.backend) {
+            (Stage::Ir, _) => return Ok(self.plan_call(&self.session())?.0.to_string()),
+            (_, Backend::Interpreter) => return refuse("the interpreter generates no code"),
+            (Stage::Clif, Backend::Llvm) => return refuse("the LLVM backend has no Cranelift IR"),
+            (Stage::Llvm, Backend::Cranelift) => {
+                return refuse("the Cranelift backend has no LLVM IR");
+            }
+            (Stage::Clif, _) => (Listing::EmitterIr, Backend::Cranelift),
+            (Stage::Llvm, _) => (Listing::EmitterIr, Backend::Llvm),
+            (Stage::Loops, backend) => (Listing::Loops, backend),
+            (Stage::Asm, backend) => (Listing::Asm, backend),
         };
-        if self.options.backend == Backend::Interpreter {
-            return Err(Error::new(ErrorKind::Unsupported, "the interpreter generates no code"));
-        }
-        tfc_codegen::listing(&plan, &session.target, listing)
+        let options = self.options.clone().backend(backend);
+        let (_, plan) = self.plan_call(&options.session())?;
+        tfc_codegen::listing(&plan, &options.codegen(), listing)
     }
 
     /// Writes `.tfc` text, with the present values of captured tensors as constants. On failure, a
@@ -206,7 +212,7 @@ impl Program {
 
     /// A new compilation for this machine, under the program's options.
     pub(crate) fn session(&self) -> Session {
-        Session::new(Target::host(), self.options.optimiser.clone())
+        self.options.session()
     }
 
     /// The optimised function and the plan of what each call does.
@@ -231,7 +237,7 @@ impl Program {
         let session = self.session();
         let generate = |function: &Function| -> Result<tfc_runtime::Executable> {
             let (_, plan) = tfc_passes::plan_function(function, &session)?;
-            let code = tfc_codegen::compile(&plan, &session.target)?;
+            let code = tfc_codegen::compile(&plan, &self.options.codegen())?;
             Ok(self.options.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads))
         };
         let Some(Stages { once, read, each_call }) = self.stages(&session)? else {

@@ -22,7 +22,7 @@
 //!
 //! Tensors are written as constants are: `; run: f32[2] [1, 2], f32[] 3 == f32[2] [3, 6]`. A line
 //! `;| more` continues the directive above it. Each `run` is made by the interpreter before and after
-//! the passes, and by native code for every instruction set that this machine has.
+//! the passes, and by native code from each backend and for each instruction set.
 
 mod judge;
 
@@ -223,7 +223,7 @@ impl Directives {
         make(&|inputs| interp::run(function, inputs))?;
         make(&|inputs| interp::run(transformed, inputs))
             .map_err(|why| format!("after the passes: {why}\n{transformed}"))?;
-        judge::on_each_isa(function, &self.session, |executable| {
+        judge::on_each_backend(function, &self.session, |executable| {
             make(&|inputs| judge::run_native(executable, inputs))
         })
     }

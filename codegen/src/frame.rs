@@ -7,17 +7,21 @@ use std::mem::offset_of;
 use tfc_ir::{Dim, DimOp, DimStep, Symbol, Target};
 use tfc_runtime::abi::Context;
 
+use crate::backend::Assignment;
 use crate::loops::{Address, Binary, Code, V};
 use crate::module::{Data, Word};
 
 /// What the functions of one module share.
+#[derive(Clone, Copy)]
 pub struct Shared<'a> {
+    /// The machine, with the vectors of the emitter that will compile the function.
     pub target: &'a Target,
+    pub emitters: &'a Assignment<'a>,
     /// The symbol for each entry of the context's `sizes`.
-    pub symbols: Vec<Symbol>,
-    pub data: RefCell<Data>,
+    pub symbols: &'a [Symbol],
+    pub data: &'a RefCell<Data>,
     /// Whether code has needed a size that overflows whatever the inputs, and so must not be used.
-    pub overflowed: Cell<bool>,
+    pub overflowed: &'a Cell<bool>,
 }
 
 /// One function that is being generated.

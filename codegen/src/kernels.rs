@@ -9,8 +9,7 @@ use tfc_ir::{Diagnostic, Dim};
 use tfc_runtime::ErrorKind;
 
 use crate::frame::Shared;
-use crate::loops::Function;
-use crate::module::FunctionId;
+use crate::module::{FunctionId, Routine};
 use crate::schedule::{Argument, Stage, schedule};
 
 /// One call of the runtime's `launch`.
@@ -33,7 +32,7 @@ pub enum Place {
 
 #[derive(Default)]
 pub struct Kernels<'p> {
-    pub functions: PrimaryMap<FunctionId, Function>,
+    pub functions: PrimaryMap<FunctionId, Routine>,
     /// The symbolic sizes from which the kernels compute bounds and addresses.
     pub sizes: IndexSet<Dim>,
     pub scratch_bytes: usize,
@@ -76,11 +75,14 @@ impl<'p> Kernels<'p> {
 
     fn add(&mut self, kernel: &Kernel, shared: &Shared) -> Vec<Dispatch<Argument>> {
         self.sizes.extend(sizes(kernel).filter(|size| size.as_constant().is_none()));
+        let emitter = shared.emitters.emitter(kernel);
+        let shared = &Shared { target: &shared.emitters.target(emitter), ..*shared };
         let scheduled = schedule(kernel, &format!("kernel{}", self.scheduled.len()), shared);
         self.workspace_bytes = self.workspace_bytes.max(scheduled.workspace_bytes);
         let add = |Stage { function, tasks, grain, scratch_bytes, operands }| {
             self.scratch_bytes = self.scratch_bytes.max(scratch_bytes);
-            Dispatch { function: self.functions.push(function), tasks, grain, operands }
+            let function = self.functions.push(Routine { function, emitter });
+            Dispatch { function, tasks, grain, operands }
         };
         scheduled.stages.into_iter().map(add).collect()
     }

@@ -1,15 +1,19 @@
 //! Internal to tfc: schedules, the loop IR and its emitters.
 //!
-//! A plan's kernels are scheduled into loop IR functions, a backend turns each into machine code,
+//! A plan's kernels are scheduled into loop IR functions, an emitter turns each into machine code,
 //! and the linker joins them into one image for the runtime to load.
 
+mod backend;
 mod cranelift;
 mod element;
+mod emitter;
 mod frame;
 mod host;
 mod interface;
 mod kernels;
 mod link;
+#[cfg(feature = "llvm")]
+mod llvm;
 mod loops;
 mod module;
 mod schedule;
@@ -22,29 +26,45 @@ use tfc_ir::kernel::Plan;
 use tfc_runtime::artifact::{Artifact, Manifest};
 use tfc_runtime::{Executable, Result, abi};
 
-use crate::cranelift::Backend;
+use crate::backend::Assignment;
+pub use crate::backend::Backend;
+use crate::emitter::{Emit, emit_all};
 use crate::host::Purpose;
 use crate::interface::Interface;
+use crate::loops::Function;
 pub use crate::schedule::schedule_name;
 pub use crate::summary::Summary;
 
 /// For each kernel, where the functions that the host launches for it start, and what they do.
 pub type Summaries = Vec<(Vec<usize>, Summary)>;
 
+/// How to compile a plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The machine, as the plan was made for it.
+    pub target: Target,
+    /// The emitters to use.
+    pub backend: Backend,
+    /// The most functions to compile at once. The image does not depend on it.
+    pub threads: usize,
+}
+
 /// Compiles a plan made by the optimiser, and loads it.
-pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
-    Ok(build(plan, target, Purpose::Calls)?.0)
+pub fn compile(plan: &Plan, settings: &Settings) -> Result<Executable> {
+    Ok(build(plan, settings, Purpose::Calls)?.0)
 }
 
 /// As [`compile`], for code whose kernels are to be timed.
-pub fn compile_for_profile(plan: &Plan, target: &Target) -> Result<(Executable, Summaries)> {
-    build(plan, target, Purpose::Profile)
+pub fn compile_for_profile(plan: &Plan, settings: &Settings) -> Result<(Executable, Summaries)> {
+    build(plan, settings, Purpose::Profile)
 }
 
-fn build(plan: &Plan, target: &Target, purpose: Purpose) -> Result<(Executable, Summaries)> {
-    let interface = Interface::of(plan);
-    let module = host::generate(plan, &interface, target, purpose)?;
-    let (image, starts) = link::link(&module, &mut Backend::new(target)?)?;
+fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executable, Summaries)> {
+    let (interface, &Settings { target, backend, threads }) = (Interface::of(plan), settings);
+    let module =
+        host::generate(plan, &interface, &Assignment::new(backend, plan, &target), purpose)?;
+    let code = emit_all(&module, target.isa, threads, |emitter, f| emitter.machine_code(f))?;
+    let (image, starts) = link::link(&module.data, code);
     let [shapes, prepare, run] = module.entries.map(|function| starts[function]);
     let summaries = module.summaries.into_iter().map(|(stages, summary)| {
         (stages.into_iter().map(|stage| starts[stage]).collect(), summary)
@@ -71,20 +91,20 @@ fn build(plan: &Plan, target: &Target, purpose: Purpose) -> Result<(Executable, 
 pub enum Listing {
     /// The loop IR, with each kernel's schedule and formula.
     Loops,
-    /// Cranelift's IR, before Cranelift optimises it.
-    Clif,
+    /// The IR that each function's emitter is given.
+    EmitterIr,
     /// Assembly.
     Asm,
 }
 
 /// The code that [`compile`] generates, as text.
-pub fn listing(plan: &Plan, target: &Target, listing: Listing) -> Result<String> {
-    let module = host::generate(plan, &Interface::of(plan), target, Purpose::Calls)?;
-    let mut backend = Backend::new(target)?;
-    let texts = module.functions.values().map(|function| match listing {
+pub fn listing(plan: &Plan, settings: &Settings, listing: Listing) -> Result<String> {
+    let emitters = Assignment::new(settings.backend, plan, &settings.target);
+    let module = host::generate(plan, &Interface::of(plan), &emitters, Purpose::Calls)?;
+    let text = |emitter: &dyn Emit, function: &Function| match listing {
         Listing::Loops => Ok(function.to_string()),
-        Listing::Clif => Ok(backend.clif(function)),
-        Listing::Asm => backend.assembly(function),
-    });
-    Ok(texts.collect::<Result<Vec<_>>>()?.join("\n"))
+        Listing::EmitterIr => Ok(emitter.ir(function)),
+        Listing::Asm => emitter.assembly(function),
+    };
+    Ok(emit_all(&module, settings.target.isa, settings.threads, text)?.join("\n"))
 }

@@ -1,32 +1,27 @@
 //! Links a module into an image: its data, then its functions, with no relocation left.
 
 use cranelift_entity::PrimaryMap;
-use tfc_runtime::Result;
 
-use crate::cranelift::Backend;
-use crate::module::{FunctionId, Module, Word};
+use crate::module::{Data, FunctionId, Word};
 
 /// Data and code never share a cache line, nor do two functions.
-const FUNCTION_ALIGNMENT: usize = 64;
+pub const FUNCTION_ALIGNMENT: usize = 64;
 
-/// The image, and where each function starts in it.
-pub fn link(
-    module: &Module,
-    backend: &mut Backend,
-) -> Result<(Vec<u8>, PrimaryMap<FunctionId, usize>)> {
-    let mut image = vec![0; module.data.words.len() * size_of::<i64>()];
+/// The image for the machine code of `functions`, and where each starts in it.
+pub fn link(data: &Data, functions: Vec<Vec<u8>>) -> (Vec<u8>, PrimaryMap<FunctionId, usize>) {
+    let mut image = vec![0; data.words.len() * size_of::<i64>()];
     let mut starts = PrimaryMap::<FunctionId, usize>::new();
-    for function in module.functions.values() {
+    for code in functions {
         image.resize(image.len().next_multiple_of(FUNCTION_ALIGNMENT), 0);
         starts.push(image.len());
-        image.extend(backend.machine_code(function)?);
+        image.extend(code);
     }
-    for (word, bytes) in module.data.words.iter().zip(image.chunks_exact_mut(size_of::<i64>())) {
+    for (word, bytes) in data.words.iter().zip(image.chunks_exact_mut(size_of::<i64>())) {
         let value = match *word {
             Word::Integer(value) => value,
             Word::Offset(function) => starts[function] as i64,
         };
         bytes.copy_from_slice(&value.to_le_bytes());
     }
-    Ok((image, starts))
+    (image, starts)
 }

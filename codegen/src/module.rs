@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use tfc_runtime::abi::Failure;
 
+use crate::emitter::Emitter;
 use crate::loops::Function;
 use crate::summary::Summary;
 
@@ -13,9 +14,15 @@ use crate::summary::Summary;
 pub struct FunctionId(u32);
 entity_impl!(FunctionId, "function");
 
-/// What an emitter compiles, and the linker joins into an image.
+/// A function, and the emitter for whose vectors it was generated.
+pub struct Routine {
+    pub function: Function,
+    pub emitter: Emitter,
+}
+
+/// What the emitters compile, and the linker joins into an image.
 pub struct Module {
-    pub functions: PrimaryMap<FunctionId, Function>,
+    pub functions: PrimaryMap<FunctionId, Routine>,
     pub data: Data,
     /// The functions `shapes`, `prepare` and `run`.
     pub entries: [FunctionId; 3],

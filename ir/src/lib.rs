@@ -15,6 +15,7 @@ mod inline;
 pub mod interp;
 pub mod kernel;
 mod op;
+pub mod parallel;
 mod region;
 mod target;
 pub mod text;

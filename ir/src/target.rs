@@ -1,5 +1,6 @@
 //! The machine that code is planned for. Passes and schedules ask this, never the host.
 
+use tfc_runtime::DType;
 use tfc_runtime::cpu::{Cpu, Isa};
 
 /// What the compiler knows of the machine that will run its code.
@@ -30,6 +31,11 @@ impl Target {
     /// The machine that this process runs on.
     pub fn host() -> Self {
         let Cpu { isa, l1_bytes, l2_bytes, cores } = Cpu::host();
-        Self { isa, l1_bytes, l2_bytes, cores, ..Self::GENERIC }
+        Self { l1_bytes, l2_bytes, cores, ..Self::GENERIC }.with_isa(isa)
+    }
+
+    /// The same machine with other instructions, and vectors as wide as they allow.
+    pub fn with_isa(self, isa: Isa) -> Self {
+        Self { isa, vector_bytes: isa.lanes(DType::U8), ..self }
     }
 }

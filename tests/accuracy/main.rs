@@ -1,9 +1,11 @@
 //! Measures the generated code of every elementwise op against the interpreter, on every dtype and on
-//! each instruction set that this machine has, and holds it to the bounds in `docs/numerics.md`.
+//! each backend and instruction set, and holds it to the bounds in `docs/numerics.md`.
 //!
 //! `cargo test --test accuracy -- --nocapture` prints that page's table of errors. The variable
 //! `TFC_SAMPLES` sets the number of random operands for each op and dtype.
 
+#[path = "../judge/backends.rs"]
+mod backends;
 mod bound;
 mod error;
 mod samples;
@@ -12,9 +14,9 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use tfc_ir::{BinaryOp, CompareOp, Function, Op, Target, UnaryOp, interp, text};
-use tfc_runtime::cpu::Isa;
 use tfc_runtime::{DType, Executable, Scalar, Tensor};
 
+use crate::backends::{backends, describe};
 use crate::bound::{INEXACT, bound};
 
 static SAMPLES: LazyLock<usize> = LazyLock::new(|| {
@@ -41,11 +43,15 @@ fn function(op: &Op, arity: usize, dtype: DType) -> Function {
         .unwrap()
 }
 
-fn on_each_isa(function: Function) -> impl Iterator<Item = (Isa, Executable)> {
-    Isa::ALL.into_iter().filter(|isa| isa.is_available()).map(move |isa| {
-        let target = Target { isa, ..Target::GENERIC };
-        let plan = tfc_passes::lower(&function, &target.into()).unwrap();
-        (isa, tfc_codegen::compile(&plan, &target).unwrap())
+fn on_each_backend(
+    op: &Op,
+    arity: usize,
+    dtype: DType,
+) -> impl Iterator<Item = (String, Executable)> {
+    let function = function(op, arity, dtype);
+    backends(Target::GENERIC, op.name().len() + dtype as usize).into_iter().map(move |settings| {
+        let plan = tfc_passes::lower(&function, &settings.target.into()).unwrap();
+        (describe(&settings), tfc_codegen::compile(&plan, &settings).unwrap())
     })
 }
 
@@ -55,7 +61,7 @@ fn vectors(dtype: DType, operands: &[Vec<Scalar>]) -> Vec<Tensor> {
     operands.iter().map(vector).try_collect().unwrap()
 }
 
-/// The greatest error of `op` on any instruction set. Each that is out of bounds adds a failure.
+/// The greatest error of `op` on any backend. Each that is out of bounds adds a failure.
 fn measure(op: &Op, arity: usize, dtype: DType, failures: &mut Vec<String>) -> f64 {
     let bound = bound(op, dtype);
     let operands = samples::operands(dtype, arity, *SAMPLES);
@@ -67,7 +73,7 @@ fn measure(op: &Op, arity: usize, dtype: DType, failures: &mut Vec<String>) -> f
     let expected =
         interp::eval(op, &vectors(precise, &operands)).unwrap()[0].scalars().collect_vec();
     let inputs = vectors(dtype, &operands);
-    let worst = on_each_isa(function(op, arity, dtype)).map(|(isa, executable)| {
+    let worst = on_each_backend(op, arity, dtype).map(|(backend, executable)| {
         let results = executable.call(&inputs).unwrap()[0].scalars().collect_vec();
         let args = |at: usize| operands.iter().map(|operand| operand[at]).collect_vec();
         let error = |at: usize| match bound {
@@ -80,7 +86,7 @@ fn measure(op: &Op, arity: usize, dtype: DType, failures: &mut Vec<String>) -> f
         if error > bound.unwrap_or(0.0) {
             let (name, args, result, expected) = (op.name(), args(at), results[at], expected[at]);
             failures.push(format!(
-                "{name} {dtype} ({isa}) of {args:?} is {result:?}, {error:.2} ulps from {expected:?}"
+                "{name} {dtype} ({backend}) of {args:?} is {result:?}, {error:.2} ulps from {expected:?}"
             ));
         }
         error
@@ -122,7 +128,7 @@ fn a_lane_gives_the_bits_of_a_scalar() {
         let is_approximate = |dtype: &DType| dtype.size() >= 4 && bound(&op, *dtype).is_some();
         for dtype in dtypes.into_iter().filter(is_approximate) {
             let operands = samples::random(dtype, arity, 64);
-            for (isa, executable) in on_each_isa(function(&op, arity, dtype)) {
+            for (backend, executable) in on_each_backend(&op, arity, dtype) {
                 let call =
                     |operands: &[_]| executable.call(&vectors(dtype, operands)).unwrap().remove(0);
                 for (at, lane) in call(&operands).scalars().enumerate() {
@@ -130,7 +136,7 @@ fn a_lane_gives_the_bits_of_a_scalar() {
                     let alone = call(&args).scalars().next().unwrap();
                     assert!(
                         error::identical(lane, alone),
-                        "{} {dtype} ({isa}) of {args:?}",
+                        "{} {dtype} ({backend}) of {args:?}",
                         op.name()
                     );
                 }

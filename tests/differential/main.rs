@@ -142,7 +142,7 @@ fn native_contractions_agree_in_tiny_caches() {
 }
 
 fn check_native(case: &Case) -> Result<(), Failure> {
-    judge::on_each_isa(&case.function, &case.target.into(), |executable| {
+    judge::on_each_backend(&case.function, &case.target.into(), |executable| {
         case.judge(|inputs| judge::run_native(executable, inputs))
     })
 }

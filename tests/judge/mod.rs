@@ -1,6 +1,7 @@
 //! What the file tests and the differential tests share: when results agree, and how a function is
 //! taken through its text and to native code.
 
+mod backends;
 pub mod compare;
 mod layout;
 mod native;
@@ -9,7 +10,7 @@ use tfc_ir::{Function, text, verify};
 
 pub use self::compare::{Tolerance, compare};
 pub use self::layout::laid_out;
-pub use self::native::{on_each_isa, run_native};
+pub use self::native::{on_each_backend, run_native};
 
 /// What went wrong, for a person to read.
 pub type Failure = String;

@@ -2,31 +2,29 @@
 
 use std::num::NonZeroUsize;
 
-use tfc_ir::{Function, Target};
+use tfc_ir::Function;
 use tfc_passes::Session;
-use tfc_runtime::cpu::Isa;
 use tfc_runtime::{Error, ErrorKind, Executable, Result, Tensor};
 
 use super::Failure;
+use super::backends::{backends, describe};
 
-/// Compiles `function` as `session` says with each instruction set that this machine has, and hands
-/// the code to `check`.
-pub fn on_each_isa(
+/// Compiles `function` as `session` says in each of the [`backends`], and hands the code to `check`.
+pub fn on_each_backend(
     function: &Function,
     session: &Session,
     check: impl Fn(&Executable) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    Isa::ALL.into_iter().filter(|isa| isa.is_available()).try_for_each(|isa| {
-        compile(function, &Session::new(Target { isa, ..session.target }, session.settings.clone()))
+    backends(session.target, function.to_string().len()).iter().try_for_each(|settings| {
+        let compile = || {
+            let session = Session::new(settings.target, session.settings.clone());
+            tfc_codegen::compile(&tfc_passes::plan_function(function, &session)?.1, settings)
+        };
+        compile()
             .map_err(|error| format!("it does not compile: {error}"))
             .and_then(|executable| check(&executable))
-            .map_err(|failure| format!("native code ({isa}): {failure}"))
+            .map_err(|failure| format!("native code ({}): {failure}", describe(settings)))
     })
-}
-
-fn compile(function: &Function, session: &Session) -> Result<Executable> {
-    let (_, plan) = tfc_passes::plan_function(function, session)?;
-    tfc_codegen::compile(&plan, &session.target)
 }
 
 /// Calls `executable` on one thread and on three, which must give the same bits.

@@ -41,7 +41,7 @@ fn check_call(function: &Function, inputs: &[Tensor], expected: &[Tensor], toler
     };
     let native = |code: &_| compare(judge::run_native(code, inputs));
     compare(interp::run(function, inputs))
-        .and_then(|()| judge::on_each_isa(function, &Target::GENERIC.into(), native))
+        .and_then(|()| judge::on_each_backend(function, &Target::GENERIC.into(), native))
         .unwrap_or_else(|failure| panic!("{failure}\n{function}"));
 }
 

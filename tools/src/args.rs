@@ -233,11 +233,11 @@ pub struct Settings {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Backend {
-    /// The best native backend of this build
+    /// LLVM, if this build has it, for the kernels that take most of the time; else Cranelift
     Auto,
     /// Native code from Cranelift
     Cranelift,
-    #[value(hide = true)]
+    /// Native code from LLVM, in a build with the feature `llvm`
     Llvm,
     #[value(hide = true)]
     Cuda,
@@ -285,12 +285,12 @@ pub enum Emit {
     Loops,
     /// What Cranelift is given
     Clif,
+    /// What LLVM is given, in a build with the feature `llvm`
+    Llvm,
     /// The machine code
     Asm,
     #[value(hide = true)]
     Object,
-    #[value(hide = true)]
-    Llvm,
     #[value(hide = true)]
     Ptx,
     #[value(hide = true)]
@@ -302,8 +302,9 @@ impl Settings {
         let backend = match self.backend {
             Backend::Auto => tfc::Backend::Auto,
             Backend::Cranelift => tfc::Backend::Cranelift,
+            Backend::Llvm => tfc::Backend::Llvm,
             Backend::Interpreter => tfc::Backend::Interpreter,
-            Backend::Llvm | Backend::Cuda => return Err(lacking("--backend", &self.backend)),
+            Backend::Cuda => return Err(lacking("--backend", &self.backend)),
         };
         let math = match self.math {
             Math::Sums => tfc::Math::Sums,
@@ -374,8 +375,9 @@ impl Emit {
             Self::Ir => Ok(tfc::Stage::Ir),
             Self::Loops => Ok(tfc::Stage::Loops),
             Self::Clif => Ok(tfc::Stage::Clif),
+            Self::Llvm => Ok(tfc::Stage::Llvm),
             Self::Asm => Ok(tfc::Stage::Asm),
-            Self::Object | Self::Llvm | Self::Ptx | Self::Mlir => Err(lacking("--emit", &self)),
+            Self::Object | Self::Ptx | Self::Mlir => Err(lacking("--emit", &self)),
         }
     }
 }

@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
 use super::expr::register;
-use crate::loops::{Function, Stmt, Val, Var};
+use crate::loops::{Function, Odds, Stmt, Val, Var};
 
 pub(super) struct Translator<'a> {
     pub builder: FunctionBuilder<'a>,
@@ -16,18 +16,15 @@ pub(super) struct Translator<'a> {
     values: SecondaryMap<Val, Option<ir::Value>>,
 }
 
-pub(super) fn translate(
-    source: &Function,
-    isa: &dyn TargetIsa,
-    function: &mut ir::Function,
-    context: &mut FunctionBuilderContext,
-) {
+pub(super) fn translate(source: &Function, isa: &dyn TargetIsa) -> ir::Function {
+    let (mut function, mut context) = (ir::Function::new(), FunctionBuilderContext::new());
+    function.name = ir::UserFuncName::testcase(&source.name);
     let word = AbiParam::new(types::I64);
     function.signature = ir::Signature::new(isa.default_call_conv());
     function.signature.params = vec![word; source.params.len()];
     function.signature.returns.extend(source.returns.then_some(word));
 
-    let mut builder = FunctionBuilder::new(function, context);
+    let mut builder = FunctionBuilder::new(&mut function, &mut context);
     let entry = builder.create_block();
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
@@ -43,6 +40,7 @@ pub(super) fn translate(
         translator.builder.ins().return_(&[]);
     }
     translator.builder.finalize(isa.frontend_config());
+    function
 }
 
 #[derive(PartialEq)]
@@ -69,7 +67,9 @@ impl Translator<'_> {
                     self.for_loop(*index, self.value(*start), self.value(*end), *step, body);
                 }
                 Stmt::While { test, condition, body } => self.while_loop(test, *condition, body),
-                Stmt::If { condition, body } => self.when(self.value(*condition), body),
+                Stmt::If { condition, odds, body } => {
+                    self.when(self.value(*condition), *odds, body)
+                }
                 Stmt::Return(val) => {
                     let value = self.value(*val);
                     self.builder.ins().return_(&[value]);
@@ -116,8 +116,11 @@ impl Translator<'_> {
         self.enter(after);
     }
 
-    fn when(&mut self, condition: ir::Value, body: &[Stmt]) {
+    fn when(&mut self, condition: ir::Value, odds: Odds, body: &[Stmt]) {
         let [taken, after] = [(); 2].map(|()| self.builder.create_block());
+        if odds == Odds::Rare {
+            self.builder.set_cold_block(taken);
+        }
         self.builder.ins().brif(condition, taken, &[], after, &[]);
         self.enter(taken);
         if self.block(body) == Flow::FallsThrough {

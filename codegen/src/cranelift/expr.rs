@@ -9,10 +9,9 @@ use cranelift_codegen::ir::{
     self, Endianness, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Value, types,
 };
 
+use super::VECTOR_BYTES;
 use super::control::Translator;
 use crate::loops::{Binary, Cast, Compare, Expr, Lane, Shift, Type, Unary, Val};
-
-const VECTOR_BYTES: usize = 16;
 
 /// Generated code stays within its buffers, but they may have any alignment.
 const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();

@@ -1,4 +1,4 @@
-//! The Cranelift backend: compiles one loop IR function to position-independent machine code.
+//! The Cranelift emitter: compiles one loop IR function to position-independent machine code.
 
 mod control;
 mod expr;
@@ -6,33 +6,28 @@ mod expr;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{Context, ir};
-use cranelift_frontend::FunctionBuilderContext;
+use cranelift_codegen::{CompiledCode, Context};
 use target_lexicon::Triple;
-use tfc_ir::Target;
 use tfc_runtime::cpu::Isa;
 use tfc_runtime::{Error, ErrorKind, Result};
 
+use crate::emitter::Emit;
 use crate::loops::Function;
 
 const X86_64_V2: &[&str] = &["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"];
 const X86_64_V3: &[&str] = &["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", "has_lzcnt"];
 const X86_64_V4: &[&str] = &["has_avx512f", "has_avx512vl", "has_avx512dq"];
 
-/// A compiler for one target, which keeps its memory from one function to the next.
-pub struct Backend {
-    isa: OwnedTargetIsa,
-    context: Context,
-    builder_context: FunctionBuilderContext,
-}
+/// The width of Cranelift's vectors on every processor.
+pub const VECTOR_BYTES: usize = 16;
 
-impl Backend {
-    pub fn new(target: &Target) -> Result<Self> {
+/// A compiler for one kind of processor.
+pub struct Cranelift(OwnedTargetIsa);
+
+impl Cranelift {
+    pub fn new(level: Isa) -> Result<Self> {
         let unsupported = |why: &dyn std::fmt::Display| {
-            Error::new(
-                ErrorKind::Unsupported,
-                format!("cannot generate {} code: {why}", target.isa),
-            )
+            Error::new(ErrorKind::Unsupported, format!("cannot generate {level} code: {why}"))
         };
         let mut shared = settings::builder();
         let verify = if cfg!(debug_assertions) { "true" } else { "false" };
@@ -46,7 +41,7 @@ impl Backend {
             shared.set(name, value).map_err(|error| unsupported(&error))?;
         }
         let mut isa = isa::lookup(Triple::host()).map_err(|error| unsupported(&error))?;
-        let features: &[&[&str]] = match target.isa {
+        let features: &[&[&str]] = match level {
             Isa::Portable if cfg!(target_arch = "x86_64") => &[X86_64_V2],
             Isa::Portable | Isa::Neon => &[],
             Isa::Avx2 => &[X86_64_V2, X86_64_V3],
@@ -56,47 +51,37 @@ impl Backend {
             isa.enable(feature).map_err(|error| unsupported(&error))?;
         }
         let isa = isa.finish(settings::Flags::new(shared)).map_err(|error| unsupported(&error))?;
-        Ok(Self { isa, context: Context::new(), builder_context: FunctionBuilderContext::new() })
+        Ok(Self(isa))
     }
 
-    /// The function in Cranelift's IR.
-    pub fn clif(&mut self, function: &Function) -> String {
-        self.translate(function);
-        self.context.func.display().to_string()
-    }
-
-    /// The function as assembly text.
-    pub fn assembly(&mut self, function: &Function) -> Result<String> {
-        self.translate(function);
-        self.context.set_disasm(true);
-        let text = self.finish(function)?.vcode.as_deref().unwrap_or_default();
-        Ok(format!("{}:\n{text}", function.name))
-    }
-
-    /// The function as machine code.
-    pub fn machine_code(&mut self, function: &Function) -> Result<&[u8]> {
-        self.translate(function);
-        Ok(self.finish(function)?.code_buffer())
-    }
-
-    fn translate(&mut self, function: &Function) {
-        self.context.clear();
-        self.context.func.name = ir::UserFuncName::testcase(&function.name);
-        control::translate(function, &*self.isa, &mut self.context.func, &mut self.builder_context);
-    }
-
-    fn finish(&mut self, function: &Function) -> Result<&cranelift_codegen::CompiledCode> {
+    fn compile(&self, function: &Function, disassemble: bool) -> Result<CompiledCode> {
         let bug = |why: String| {
             Error::new(
                 ErrorKind::Internal,
                 format!("Cranelift cannot compile {}: {why}", function.name),
             )
         };
-        let compiled = self.context.compile(&*self.isa, &mut ControlPlane::default());
-        let compiled = compiled.map_err(|error| bug(format!("{:?}", error.inner)))?;
-        match compiled.buffer.relocs() {
-            [] => Ok(compiled),
+        let mut context = Context::for_function(control::translate(function, &*self.0));
+        context.set_disasm(disassemble);
+        let compiled = context.compile(&*self.0, &mut ControlPlane::default());
+        match compiled.map_err(|error| bug(format!("{:?}", error.inner)))?.buffer.relocs() {
+            [] => Ok(context.take_compiled_code().expect("it has just been compiled")),
             [relocation, ..] => Err(bug(format!("it needs {:?}", relocation.target))),
         }
+    }
+}
+
+impl Emit for Cranelift {
+    fn ir(&self, function: &Function) -> String {
+        control::translate(function, &*self.0).display().to_string()
+    }
+
+    fn assembly(&self, function: &Function) -> Result<String> {
+        let text = self.compile(function, true)?.vcode.unwrap_or_default();
+        Ok(format!("{}:\n{text}", function.name))
+    }
+
+    fn machine_code(&self, function: &Function) -> Result<Vec<u8>> {
+        Ok(self.compile(function, false)?.code_buffer().to_vec())
     }
 }

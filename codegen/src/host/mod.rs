@@ -5,21 +5,22 @@ mod launch;
 mod refuse;
 mod run;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::offset_of;
 
 use indexmap::IndexSet;
-use tfc_ir::kernel::Plan;
-use tfc_ir::{Dim, Guard, Target};
+use tfc_ir::kernel::{Launch, Plan};
+use tfc_ir::{Dim, Guard};
 use tfc_runtime::abi::{self, Failure, Report};
 use tfc_runtime::{Error, ErrorKind, Result};
 
 use self::refuse::Refusals;
+use crate::backend::Assignment;
 use crate::frame::{Frame, Shared};
 use crate::interface::Interface;
 use crate::kernels::Kernels;
 use crate::loops::{Code, Function};
-use crate::module::Module;
+use crate::module::{Module, Routine};
 use crate::summary::Summary;
 
 /// What a module is for.
@@ -37,11 +38,12 @@ type Failures = RefCell<IndexSet<Failure>>;
 pub fn generate(
     plan: &Plan,
     interface: &Interface,
-    target: &Target,
+    emitters: &Assignment,
     purpose: Purpose,
 ) -> Result<Module> {
-    let symbols = interface.symbols.clone();
-    let shared = Shared { target, symbols, data: RefCell::default(), overflowed: false.into() };
+    let (emitter, data, overflowed) = (emitters.host(), RefCell::default(), &Cell::new(false));
+    let (target, symbols) = (&emitters.target(emitter), &interface.symbols);
+    let shared = Shared { target, emitters, symbols, data: &data, overflowed };
     let failures = Failures::default();
     let (run, kernels) = run::generate(&shared, &failures, plan)?;
     let Kernels { mut functions, sizes, scratch_bytes, workspace_bytes, launched, .. } = kernels;
@@ -53,12 +55,14 @@ pub fn generate(
             "the program is too big: an offset overflows 64 bits",
         ));
     }
-    let entries = [shapes, prepare(), run].map(|function| functions.push(function));
+    let entries =
+        [shapes, prepare(), run].map(|function| functions.push(Routine { function, emitter }));
     let failures = failures.into_inner().into_iter().collect();
     let profiled = launched.into_iter().filter(|_| purpose == Purpose::Profile);
-    let summaries =
-        profiled.map(|(stages, launch)| (stages, Summary::of(launch, target))).collect();
-    let data = shared.data.into_inner();
+    let summarise =
+        |launch: &Launch| Summary::of(launch, &emitters.target(emitters.emitter(&launch.kernel)));
+    let summaries = profiled.map(|(stages, launch)| (stages, summarise(launch))).collect();
+    let data = data.into_inner();
     Ok(Module { functions, data, entries, failures, scratch_bytes, summaries })
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Expr, Function, Lane, Stmt, Type, V, Val, Var};
+use super::{Expr, Function, Lane, Odds, Stmt, Type, V, Val, Var};
 
 /// A function under construction. Its values borrow it, so that they can have operators.
 #[derive(Default)]
@@ -143,13 +143,22 @@ impl Code {
 
     /// Runs `body` if the scalar `condition` is not zero.
     pub fn when(&self, condition: V, body: impl FnOnce()) {
+        self.branch(condition, Odds::Unknown, body);
+    }
+
+    /// As [`when`](Self::when), for a `body` that should stay out of the way of the usual path.
+    pub fn when_rare(&self, condition: V, body: impl FnOnce()) {
+        self.branch(condition, Odds::Rare, body);
+    }
+
+    fn branch(&self, condition: V, odds: Odds, body: impl FnOnce()) {
         assert!(condition.ty.lanes == 1 && !condition.ty.lane.is_float());
         match condition.known() {
             Some(0) => {}
             Some(_) => body(),
             None => {
                 let body = self.block(body);
-                self.push(Stmt::If { condition: condition.val, body });
+                self.push(Stmt::If { condition: condition.val, odds, body });
             }
         }
     }

@@ -66,7 +66,7 @@ impl Lane {
     }
 }
 
-/// A scalar, or a vector with a power of two of lanes that is no wider than the backend's.
+/// A scalar, or a vector with a power of two of lanes that is no wider than the target's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {
     pub lane: Lane,
@@ -189,6 +189,13 @@ pub enum Expr {
     Call(Val, Vec<Val>),
 }
 
+/// How often a branch is taken. Only speed depends on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Odds {
+    Unknown,
+    Rare,
+}
+
 #[derive(Clone, Debug)]
 pub enum Stmt {
     Let(Val, Expr),
@@ -217,6 +224,7 @@ pub enum Stmt {
     /// Runs `body` if a scalar is not zero.
     If {
         condition: Val,
+        odds: Odds,
         body: Vec<Stmt>,
     },
     Return(Val),

@@ -67,7 +67,10 @@ fn refused_input_is_explained_and_leaves_the_output_alone() {
         ("i absent.npy", &["absent.npy"]),
         ("i damaged.npy", &["damaged.npy"]),
         ("i,j,k long.npy long.npy long.npy", &["65536"]),
-        ("i v.npy --backend llvm", &["no --backend llvm; it has auto, cranelift, interpreter"]),
+        (
+            "i v.npy --backend cuda",
+            &["no --backend cuda; it has auto, cranelift, llvm, interpreter"],
+        ),
     ];
     for (words, phrases) in cases {
         sandbox.fails(&format!("einsum {words} -o out.npy"), 1, phrases);

@@ -91,7 +91,7 @@ fn other_leg(x: V<'_>) -> V<'_> {
 fn or_far<'a>(x: V<'a>, near: V<'a>, far: impl Fn(V<'a>) -> V<'a>) -> V<'a> {
     let is_far = x.abs().gt(2f64.powi(near_bits(x) as i32));
     let result = x.code.variable(near);
-    x.code.when(is_far.any(), || {
+    x.code.when_rare(is_far.any(), || {
         let lane =
             |lane: V<'a>| far(lane.cast(Cast::Signed, Lane::F64)).cast(Cast::Signed, x.ty.lane);
         result.set(is_far.select(x.code.vector(&x.scalars().map(lane).collect::<Vec<_>>()), near));

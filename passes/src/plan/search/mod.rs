@@ -3,7 +3,6 @@
 //!
 //! The result is never dearer than the greedy tree, or than going from left to right.
 
-mod parallel;
 mod rounds;
 mod trial;
 

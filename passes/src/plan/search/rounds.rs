@@ -7,8 +7,8 @@ use std::sync::Mutex;
 
 use fastrand::Rng;
 
+use super::Search;
 use super::trial::{Candidate, Seed, Trial};
-use super::{Search, parallel};
 use crate::plan::anneal::Prices;
 use crate::plan::auto::{MAX_SATURATED, auto};
 use crate::plan::effort::{Meter, deserved};
@@ -136,7 +136,7 @@ impl<'a> Rounds<'a> {
                 Start::From(rank) => (found[rank].0, trial.refine(found[rank].1.clone())),
             }
         };
-        parallel::map(count, threads, run, || {
+        tfc_ir::parallel::map(count, threads, run, || {
             let best = *leader();
             best.into_iter().for_each(|(_, multiply_adds)| (self.search.watch)(multiply_adds));
         })

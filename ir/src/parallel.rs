@@ -12,7 +12,7 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// The results of `run` on `0..count`, in order. The calling thread calls `tick` while it waits,
 /// and does the work itself only if no thread can be started.
-pub(super) fn map<T: Send>(
+pub fn map<T: Send>(
     count: usize,
     threads: usize,
     run: impl Fn(usize) -> T + Sync,

@@ -1,0 +1,64 @@
+//! Emitters: what turns a loop IR function into machine code. They only translate, and so agree.
+
+use tfc_ir::{Target, parallel};
+use tfc_runtime::Result;
+use tfc_runtime::cpu::Isa;
+
+use crate::cranelift::{self, Cranelift};
+use crate::loops::Function;
+use crate::module::{Module, Routine};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Emitter {
+    Cranelift,
+    Llvm,
+}
+
+/// An emitter that is set up for one kind of processor.
+pub trait Emit {
+    /// The function in the emitter's own IR, before it is optimised.
+    fn ir(&self, function: &Function) -> String;
+
+    fn assembly(&self, function: &Function) -> Result<String>;
+
+    /// Bytes that start with the function's entry point, and refer to nothing outside them.
+    fn machine_code(&self, function: &Function) -> Result<Vec<u8>>;
+}
+
+impl Emitter {
+    /// `machine` with the widest vectors that this emitter can use there.
+    pub fn target(self, machine: Target) -> Target {
+        match self {
+            Self::Cranelift => Target { vector_bytes: cranelift::VECTOR_BYTES, ..machine },
+            Self::Llvm => machine,
+        }
+    }
+
+    fn open(self, isa: Isa) -> Result<Box<dyn Emit>> {
+        match self {
+            Self::Cranelift => Ok(Box::new(Cranelift::new(isa)?)),
+            #[cfg(feature = "llvm")]
+            Self::Llvm => Ok(Box::new(crate::llvm::Llvm::new(isa)?)),
+            #[cfg(not(feature = "llvm"))]
+            Self::Llvm => Err(tfc_runtime::Error::new(
+                tfc_runtime::ErrorKind::Unsupported,
+                "this build has no LLVM backend; build tfc with `--features llvm`",
+            )),
+        }
+    }
+}
+
+/// What `work` makes of each function of `module` with its emitter, in order.
+pub fn emit_all<T: Send>(
+    module: &Module,
+    isa: Isa,
+    threads: usize,
+    work: impl Fn(&dyn Emit, &Function) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let routines = module.functions.as_values_slice();
+    let run = |index: usize| {
+        let Routine { function, emitter } = &routines[index];
+        work(&*emitter.open(isa)?, function)
+    };
+    parallel::map(routines.len(), threads, run, || {}).into_iter().collect()
+}
