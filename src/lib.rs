@@ -26,9 +26,11 @@
 //! einsum or a [`Network`]. It compiles to an [`Executable`], which can be saved and then run by
 //! the small `tfc-runtime` crate alone. `docs/rust-api.md` is the manual.
 
+mod disk;
 mod executable;
 mod explain;
 mod jit;
+mod native;
 mod network;
 mod options;
 mod pass;
@@ -50,6 +52,7 @@ pub use tfc_runtime::{
     Tensor, bf16, f16, file, npy, npz,
 };
 
+pub use crate::disk::DiskCache;
 pub use crate::executable::Executable;
 pub use crate::explain::Explanation;
 pub use crate::jit::{CacheStats, Jit, jit};

@@ -8,18 +8,28 @@ use std::time::Duration;
 use tfc_ir::{Order, Symbol, Target};
 use tfc_passes::{Math, Objective, Progress, Session, Settings, Watcher};
 
+use crate::DiskCache;
+
 /// How to compile and run a program. Start from [`Options::new`], and set what should differ.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Options {
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) backend: Backend,
     pub(crate) order: Option<Order>,
     pub(crate) optimiser: Settings,
+    cache: Option<DiskCache>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (backend, optimiser) = Default::default();
+        Self { threads: None, backend, order: None, optimiser, cache: DiskCache::of_user() }
+    }
 }
 
 impl Options {
-    /// Native code, a thread for each core, and the orders that the program gives.
+    /// Native code, a thread for each core, the orders that the program gives, and the user's cache.
     pub fn new() -> Self {
         Self::default()
     }
@@ -79,9 +89,21 @@ impl Options {
         self
     }
 
+    /// Keeps orders and code in this cache, in place of [the user's](DiskCache::of_user), or in none.
+    pub fn cache(self, cache: Option<DiskCache>) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// `code` under the limit on threads.
+    pub(crate) fn limited(&self, code: tfc_runtime::Executable) -> tfc_runtime::Executable {
+        self.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads)
+    }
+
     /// A new compilation for this machine.
     pub(crate) fn session(&self) -> Session {
-        Session::new(self.codegen().target, self.optimiser.clone())
+        let mut session = Session::new(self.codegen().target, self.optimiser.clone());
+        session.store = self.cache.clone().map(|cache| Box::new(cache) as _);
+        session
     }
 
     /// How to generate code for this machine.

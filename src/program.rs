@@ -10,11 +10,9 @@ use std::time::Duration;
 
 use tfc_codegen::Listing;
 use tfc_frontend::{contraction, redeclare, stablehlo};
-use tfc_ir::kernel::Plan;
 use tfc_ir::{Function, Symbol};
-use tfc_passes::{Session, Settings, Stages};
+use tfc_passes::Session;
 
-use crate::precompute::Precomputed;
 use crate::{
     Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options, Pass,
     Port, Profile, Result, Signature, Spec, Tensor, Value,
@@ -28,7 +26,7 @@ use crate::{
 pub struct Program {
     pub(crate) function: Function,
     pub(crate) bindings: Vec<Binding>,
-    options: Options,
+    pub(crate) options: Options,
 }
 
 /// A stage of compilation that can be shown as text. Only the form of [`Stage::Ir`] is stable.
@@ -171,9 +169,7 @@ impl Program {
         let session = program.session();
         let (_, plan) = tfc_passes::plan_function(&program.function, &session)?;
         let (code, summaries) = tfc_codegen::compile_for_profile(&plan, &self.options.codegen())?;
-        let code =
-            self.options.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads);
-        Profile::measure(&code, summaries, inputs, window)
+        Profile::measure(&self.options.limited(code), summaries, inputs, window)
     }
 
     /// What compiling makes of the program by `stage`. Precomputed tensors show as parameters.
@@ -213,45 +209,6 @@ impl Program {
     /// A new compilation for this machine, under the program's options.
     pub(crate) fn session(&self) -> Session {
         self.options.session()
-    }
-
-    /// The optimised function and the plan of what each call does.
-    pub(crate) fn plan_call(&self, session: &Session) -> Result<(Function, Plan)> {
-        let stages = self.stages(session)?;
-        let function = stages.as_ref().map_or(&self.function, |stages| &stages.each_call);
-        Ok(tfc_passes::plan_function(function, session)?)
-    }
-
-    /// The program's two stages, if it has work to precompute and both keep to the memory limit.
-    fn stages(&self, session: &Session) -> Result<Option<Stages>> {
-        let stages = tfc_passes::precompute(&self.function, self.bindings.len(), session)?;
-        let fits = |function: &Function| {
-            let settings = Settings { budget: None, ..session.settings.clone() };
-            tfc_passes::plan_function(function, &Session::new(session.target, settings)).is_ok()
-        };
-        let is_limited = session.settings.memory_limit.is_some();
-        Ok(stages.filter(|stages| !is_limited || (fits(&stages.once) && fits(&stages.each_call))))
-    }
-
-    fn compile_native(&self) -> Result<Executable> {
-        let session = self.session();
-        let generate = |function: &Function| -> Result<tfc_runtime::Executable> {
-            let (_, plan) = tfc_passes::plan_function(function, &session)?;
-            let code = tfc_codegen::compile(&plan, &self.options.codegen())?;
-            Ok(self.options.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads))
-        };
-        let Some(Stages { once, read, each_call }) = self.stages(&session)? else {
-            return Ok(Executable::native(self, generate(&self.function)?, None));
-        };
-        // Most of a budget is for what every call does.
-        let once = session.with_budget_share(0.25, || generate(&once))?;
-        if read.is_empty() {
-            let constants = once.call(&[] as &[Tensor])?;
-            let code = generate(&redeclare::with_constants(&each_call, &constants)?)?;
-            return Ok(Executable::native(self, code, None));
-        }
-        let precomputed = Precomputed::new(once, read, &self.bindings)?;
-        Ok(Executable::native(self, generate(&each_call)?, Some(precomputed)))
     }
 
     fn inputs(&self) -> &[tfc_ir::Param] {

@@ -32,6 +32,7 @@ pub use driver::plan_function;
 pub use lower::lower;
 pub use order::{choose_order, step_cost};
 pub use pass::{PASSES, PIPELINE, Pass, optimise};
+pub use plan::memo::Store;
 pub use precompute::{Stages, precompute};
 pub use remark::Remark;
 pub use session::{Math, Objective, Progress, Session, Settings, Watcher};

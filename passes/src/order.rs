@@ -14,7 +14,7 @@ use tfc_ir::{Builder, Diagnostic, Function, Label, Op, Order, Value, accumulator
 use tfc_runtime::{DType, ErrorKind};
 
 use crate::factor::{Factor, Whole, contract, extents, factors};
-use crate::plan::{Legs, Network, Node, Search, Tree};
+use crate::plan::{Legs, Network, Node, Search, Tree, memo};
 use crate::rewrite::{everywhere, keep, rewrite};
 use crate::{Objective, Progress, Session, Settings, Watcher};
 
@@ -66,9 +66,18 @@ pub fn choose_order(
         threads: threads.map_or(cores, |threads| cores.min(threads.get())),
         watch: &watch,
     };
-    let tree = search.run(network, order);
+    let is_long = Search::is_open_ended(network.tensors().len(), order);
+    let kept = session.store.as_deref().filter(|_| is_long).map(|store| {
+        let target = session.target;
+        (store, format!("order {objective:?} {budget:?} {share} {dtype} {target:?} {network:?}"))
+    });
+    if let Some(tree) = kept.as_ref().and_then(|(store, key)| memo::recall(*store, key, network)) {
+        return Ok(tree);
+    }
+    let tree = search.run(network, order)?;
+    kept.iter().for_each(|(store, key)| memo::remember(*store, key, &tree));
     session.searched.set(earlier + start.elapsed());
-    tree
+    Ok(tree)
 }
 
 /// The price of a step on elements of `dtype`, under the session's objective.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tfc_ir::{Dim, Symbol, Target};
 
-use crate::Remark;
+use crate::{Remark, Store};
 
 /// How floating-point arithmetic may be regrouped. All else is IEEE arithmetic, as written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -91,6 +91,8 @@ pub struct Session {
     pub target: Target,
     /// The user's options.
     pub settings: Settings,
+    /// Where the trees of long searches are kept.
+    pub store: Option<Box<dyn Store>>,
     /// The time that searches for orders have taken.
     pub(crate) searched: Cell<Duration>,
     /// The part of what is left of the budget that the function at hand may take.
@@ -104,6 +106,7 @@ impl Session {
         Self {
             target,
             settings,
+            store: None,
             searched: Cell::default(),
             budget_share: Cell::new(1.0),
             remarks: RefCell::default(),

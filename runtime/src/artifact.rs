@@ -9,14 +9,11 @@
 //! | 8 + n | the image, likewise |
 //! | 8 + n, each | the constants, row-major |
 
-use std::io::Write;
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
 use crate::abi::{Entries, Failure};
 use crate::cpu::Isa;
-use crate::{DType, Error, ErrorKind, Result, Signature, Tensor, file};
+use crate::{DType, Error, ErrorKind, Result, Signature, Tensor};
 
 const MAGIC: &[u8; 8] = b"\x89TFCX\r\n\x1a";
 const FORMAT_VERSION: u32 = 1;
@@ -62,8 +59,8 @@ struct Header {
 }
 
 impl Artifact {
-    /// Writes the file, or leaves what is at `path` as it was.
-    pub(crate) fn write(&self, path: &Path) -> Result<()> {
+    /// The contents of its file.
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
         let constants = self.constants.iter().map(|c| (c.dtype(), c.shape().to_vec())).collect();
         let header = serde_json::to_vec(&Header { manifest: self.manifest.clone(), constants })
             .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
@@ -77,21 +74,11 @@ impl Artifact {
         for constant in &self.constants {
             section(&constant.to_bytes()?);
         }
-        file::write_atomically(path, |out| {
-            out.write_all(MAGIC)?;
-            out.write_all(&FORMAT_VERSION.to_le_bytes())?;
-            out.write_all(&crc32fast::hash(&body).to_le_bytes())?;
-            out.write_all(&body)
-        })
+        let checksum = crc32fast::hash(&body).to_le_bytes();
+        Ok([&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &checksum, &body].concat())
     }
 
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        let bytes =
-            std::fs::read(path).map_err(|error| Error::new(ErrorKind::Io, error.to_string()));
-        Self::parse(&bytes?)
-    }
-
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let refuse = |why: &str| Error::new(ErrorKind::Format, why);
         let damaged = || refuse("the artifact is damaged or cut short");
         let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| refuse("not a tfc artifact"))?;

@@ -2,6 +2,7 @@
 
 use std::borrow::{Borrow, BorrowMut};
 use std::fmt;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::ptr::{null, null_mut};
@@ -16,7 +17,7 @@ use crate::loader::{self, Loaded};
 use crate::pool::Block;
 use crate::threads::MAX_THREADS;
 use crate::timing::{self, Timings};
-use crate::{Error, ErrorKind, Extent, Port, Result, Signature, Tensor};
+use crate::{Error, ErrorKind, Extent, Port, Result, Signature, Tensor, file};
 
 /// Extents, on the stack for all but the largest signatures.
 type Extents<T> = SmallVec<[T; 64]>;
@@ -53,9 +54,19 @@ impl Executable {
     /// and deserves the trust of a shared library.
     pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        let bytes = std::fs::read(path).map_err(file::from_io);
         // SAFETY: the caller vouches for the file.
-        let loaded = Artifact::read(path).and_then(|artifact| unsafe { Self::new(artifact) });
+        let loaded = bytes.and_then(|bytes| unsafe { Self::from_bytes(&bytes) });
         loaded.map_err(|error| error.context(path.display()))
+    }
+
+    /// As [`load`](Self::load), from the contents of a `.tfcx` file, such as `include_bytes!` gives.
+    ///
+    /// # Safety
+    /// As for `load`.
+    pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        // SAFETY: the caller vouches for the bytes.
+        unsafe { Self::new(Artifact::parse(bytes)?) }
     }
 
     /// # Safety
@@ -71,10 +82,15 @@ impl Executable {
 
     /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let bytes = self.to_bytes()?;
+        file::write_atomically(path, |out| out.write_all(&bytes))
+    }
+
+    /// What [`save`](Self::save) writes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let Code { manifest, loaded, constants } = &*self.code;
         let image = loaded.image.to_vec();
-        Artifact { manifest: manifest.clone(), image, constants: constants.clone() }
-            .write(path.as_ref())
+        Artifact { manifest: manifest.clone(), image, constants: constants.clone() }.to_bytes()
     }
 
     /// Limits each call to this many threads, in place of one for each core. The results do not

@@ -103,3 +103,25 @@ fn call_into_never_writes_a_shared_tensor() {
     assert_eq!(kept, tensor("i32[1] [2]"));
     assert_says(step.call_into(&kept, &mut outputs.0), "the number of outputs is 1");
 }
+
+#[test]
+fn the_disk_cache_drops_what_was_used_longest_ago() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("cache");
+    // Each entry counts as 128 KiB.
+    let options =
+        tfc::Options::new().cache(Some(tfc::DiskCache::new(&folder).with_limit(256 << 10)));
+    let compile = |length: usize| {
+        let program = tfc::Program::einsum("i->", &[tfc::Spec::new(tfc::DType::F32, [length])]);
+        program.unwrap().with_options(options.clone()).unwrap().compile().unwrap();
+        let names = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().file_name());
+        names.collect::<std::collections::BTreeSet<_>>()
+    };
+    let (first, both) = (compile(1), compile(2));
+    std::fs::write(folder.join("notes.txt"), "not ours").unwrap();
+    compile(1);
+    let last = compile(3);
+    assert_eq!(last.len(), 3);
+    assert!(last.contains(std::ffi::OsStr::new("notes.txt")));
+    assert_eq!(&last & &both, first);
+}

@@ -226,7 +226,7 @@ pub struct Settings {
     /// Plan for a named size of about this value, but keep it open; may be repeated
     #[arg(long = "hint", value_name = "NAME=SIZE", value_parser = named_size)]
     pub hints: Vec<(String, usize)>,
-    /// Keep no compiled code on disk, which this release never does
+    /// Neither read nor write the cache of orders and code on disk
     #[arg(long)]
     pub no_cache: bool,
 }
@@ -320,6 +320,7 @@ impl Settings {
         let options = self.memory_limit.into_iter().fold(options, Options::memory_limit);
         let options =
             self.hints.iter().fold(options, |options, (name, size)| options.size_hint(name, *size));
+        let options = if self.no_cache { options.cache(None) } else { options };
         let options = self.threads.into_iter().fold(options, Options::threads);
         Ok(match self.order {
             Order::Given => options,

@@ -23,6 +23,7 @@ mod elimination;
 mod forest;
 mod goal;
 mod greedy;
+pub(crate) mod memo;
 mod network;
 mod optimal;
 mod recut;

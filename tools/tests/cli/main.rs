@@ -1,6 +1,8 @@
 //! The `tfc` binary, run as a user runs it. Each test has a directory of its own, with the example
 //! programs in it.
 
+#[cfg(unix)]
+mod cache;
 mod compile;
 mod einsum;
 mod explain;
@@ -49,6 +51,7 @@ impl Sandbox {
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tfc"));
         command.current_dir(self.0.path()).args(line.split_whitespace());
+        command.env("TFC_CACHE_DIR", self.path("cache"));
         command
     }
 

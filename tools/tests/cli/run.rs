@@ -118,3 +118,19 @@ fn bench_times_at_least_three_calls() {
     assert_eq!(report["run_ms"].as_array().unwrap().len(), 3);
     assert!(sandbox.ok("bench d.tfc named.npz --seconds 0.01").contains("median call"));
 }
+
+#[test]
+fn a_profile_counts_each_kernels_runs_and_work() {
+    let sandbox = Sandbox::new();
+    let chain = "func @main(%a: f64[8, 8]) {\n %y = einsum \"ij,jk->ik\" %a, %a\n return %y\n}";
+    sandbox.write("square.tfc", chain);
+    let json = sandbox.ok("bench square.tfc --random --seconds 0.01 --profile --json");
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let [kernel] = &json["kernels"].as_array().unwrap()[..] else { panic!("{json}") };
+    let total = |rate: &str| kernel[rate].as_f64().unwrap() * kernel["ms"].as_f64().unwrap() * 1e6;
+    assert_eq!((total("gflop_per_s").round(), total("gb_per_s").round()), (1024.0, 1536.0));
+    assert_eq!((&kernel["runs"], &kernel["origin"]), (&1.into(), &"square.tfc:2:2".into()));
+
+    sandbox.ok("compile square.tfc -o square.tfcx");
+    sandbox.fails("bench square.tfcx --random --profile", 1, &["does not say what its kernels do"]);
+}
