@@ -203,6 +203,12 @@ ops! {
 }
 
 impl UnaryOp {
+    /// Whether it takes only a few simple instructions on real numbers.
+    pub fn is_quick(self) -> bool {
+        matches!(self, Self::Neg | Self::Abs | Self::Not | Self::Conj | Self::Real | Self::Imag)
+            || matches!(self, Self::Floor | Self::Ceil | Self::Trunc | Self::Round)
+    }
+
     /// The dtype of the result for an operand of `dtype`.
     pub fn result(self, dtype: DType) -> DType {
         match self {
@@ -213,6 +219,11 @@ impl UnaryOp {
 }
 
 impl BinaryOp {
+    /// Whether it takes only a few simple instructions on real numbers.
+    pub fn is_quick(self) -> bool {
+        !matches!(self, Self::Div | Self::Rem | Self::Pow | Self::Atan2 | Self::LogAddExp)
+    }
+
     /// The dtype of the result for operands of `dtype`.
     pub fn result(self, dtype: DType) -> DType {
         match self {

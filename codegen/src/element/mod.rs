@@ -89,6 +89,11 @@ impl<'a> Elements<'a> {
         self.map(|part| part.lane(lane))
     }
 
+    /// The same elements, with each two lanes that are `distance` apart, a power of two, exchanged.
+    pub fn exchanged(self, distance: usize) -> Self {
+        self.map(|part| part.shuffle(part, |lane| lane ^ distance))
+    }
+
     /// The element whose stored bits are `bits`, in each lane.
     pub fn constant(code: &'a Code, dtype: DType, bits: u128, lanes: usize) -> Self {
         let ty = stored_lane(dtype).times(lanes);

@@ -30,12 +30,13 @@ pub(super) struct Formula<'f, 'a> {
 pub(super) fn unroll(kernel: &Kernel, axis: Option<&Axis>, target: &Target) -> Unroll {
     let Some(axis) = axis else { return Unroll::NONE };
     let varying = kernel.varying(|operand| axis.moves(operand));
-    let nodes = kernel.nodes.iter().filter(|(node, _)| varying.contains(*node));
+    // An epilogue is outside the innermost loop.
+    let inside = needed(kernel, kernel.reduction().map_or(&[], |reduction| reduction.factors));
+    let counts = |node| varying.contains(node) && (inside.is_empty() || inside.contains(node));
+    let nodes = kernel.nodes.iter().filter(|(node, _)| counts(*node));
     let instructions = nodes.map(|(_, node)| match node.term {
-        Term::Unary(op, _) if !is_short(op) => 30,
-        Term::Binary(BinaryOp::Pow | BinaryOp::Atan2 | BinaryOp::LogAddExp | BinaryOp::Rem, _) => {
-            30
-        }
+        Term::Unary(op, _) if !op.is_quick() && !matches!(op, UnaryOp::Sqrt | UnaryOp::Rsqrt) => 30,
+        Term::Binary(op, _) if !op.is_quick() && op != BinaryOp::Div => 30,
         _ if matches!(node.dtype, DType::F16 | DType::BF16) => 10,
         _ if node.dtype.is_complex() => 4,
         _ => 1,
@@ -44,11 +45,20 @@ pub(super) fn unroll(kernel: &Kernel, axis: Option<&Axis>, target: &Target) -> U
     Unroll { lanes: cost::generated_lanes(kernel, axis, target), vectors: 1 << vectors.ilog2() }
 }
 
-/// Whether `op` takes only an instruction or two.
-fn is_short(op: UnaryOp) -> bool {
-    use UnaryOp::{Abs, Ceil, Conj, Floor, Imag, Neg, Not, Real, Round, Rsqrt, Sqrt, Trunc};
-    matches!(op, Neg | Abs | Not | Conj | Real | Imag | Floor | Ceil | Trunc | Round | Sqrt | Rsqrt)
+/// The nodes that it takes to compute `roots`, given the value of the reduction.
+pub(super) fn needed(kernel: &Kernel, roots: &[Node]) -> EntitySet<Node> {
+    let mut needed = EntitySet::new();
+    needed.extend(roots.iter().copied());
+    for (node, data) in kernel.nodes.iter().rev() {
+        if needed.contains(node) && !matches!(data.term, Term::Reduce(..)) {
+            needed.extend(data.term.arguments().iter().copied());
+        }
+    }
+    needed
 }
+
+/// The values of some nodes for one vector.
+pub(super) type Known<'a> = SecondaryMap<Node, Option<Elements<'a>>>;
 
 impl<'a> Formula<'_, 'a> {
     /// Stores the result at every point of a box, for a kernel that needs no reduction.
@@ -96,22 +106,34 @@ impl<'a> Formula<'_, 'a> {
         points: &[Point],
         carried: &[Elements<'a>],
     ) -> Vec<Elements<'a>> {
-        let kernel = self.kernel;
-        let mut needed: EntitySet<Node> = EntitySet::new();
-        needed.extend(roots.iter().copied());
-        for (node, data) in kernel.nodes.iter().rev() {
-            if needed.contains(node) && !matches!(data.term, Term::Reduce(..)) {
-                needed.extend(data.term.arguments().iter().copied());
-            }
-        }
-        let varying = kernel
-            .varying(|operand| points.iter().any(|point| point.0[operand] != points[0].0[operand]));
-        let mut values = Values { formula: self, cursor, carried, known: SecondaryMap::new() };
-        for node in kernel.nodes.keys().filter(|&node| needed.contains(node)) {
-            let points = if varying.contains(node) { points } else { &points[..1] };
-            values.known[node] = Some(values.compute(node, points));
-        }
+        let mut values = Values { formula: self, cursor, carried, known: Known::new() };
+        values.extend(needed(self.kernel, roots).iter(), points);
         roots.iter().map(|&root| values.get(root, points.len())).collect()
+    }
+
+    /// The nodes behind `factors` that are the same all along the reduced axes.
+    pub fn invariants(self, factors: &[Node], cursor: &Cursor<'a>, points: &[Point]) -> Known<'a> {
+        let kernel = self.kernel;
+        let varying =
+            kernel.varying(|operand| kernel.reduced.iter().any(|axis| axis.moves(operand)));
+        let mut values = Values { formula: self, cursor, carried: &[], known: Known::new() };
+        values
+            .extend(needed(kernel, factors).iter().filter(|&node| !varying.contains(node)), points);
+        values.known
+    }
+
+    /// The values of `factors`, given their [`invariants`](Self::invariants).
+    pub fn factors(
+        self,
+        factors: &[Node],
+        cursor: &Cursor<'a>,
+        points: &[Point],
+        invariants: &Known<'a>,
+    ) -> Vec<Elements<'a>> {
+        let mut values = Values { formula: self, cursor, carried: &[], known: invariants.clone() };
+        let nodes = needed(self.kernel, factors);
+        values.extend(nodes.iter().filter(|&node| invariants[node].is_none()), points);
+        factors.iter().map(|&factor| values.get(factor, points.len())).collect()
     }
 }
 
@@ -120,10 +142,20 @@ struct Values<'v, 'a> {
     formula: Formula<'v, 'a>,
     cursor: &'v Cursor<'a>,
     carried: &'v [Elements<'a>],
-    known: SecondaryMap<Node, Option<Elements<'a>>>,
+    known: Known<'a>,
 }
 
 impl<'a> Values<'_, 'a> {
+    /// Computes `nodes`, in ascending order, at `points`.
+    fn extend(&mut self, nodes: impl Iterator<Item = Node>, points: &[Point]) {
+        let moves = |operand| points.iter().any(|point| point.0[operand] != points[0].0[operand]);
+        let varying = self.formula.kernel.varying(moves);
+        for node in nodes {
+            let points = if varying.contains(node) { points } else { &points[..1] };
+            self.known[node] = Some(self.compute(node, points));
+        }
+    }
+
     fn get(&self, node: Node, lanes: usize) -> Elements<'a> {
         let (data, value) = (&self.formula.kernel.nodes[node], self.as_computed(node));
         match data.term {

@@ -7,6 +7,7 @@
 mod blocks;
 mod formula;
 mod nest;
+mod reduce;
 mod scatter;
 mod split;
 mod tiled;

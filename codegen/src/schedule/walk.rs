@@ -64,6 +64,13 @@ impl Point {
         )
     }
 
+    /// The points of the box `axes`, whose extents are constants, that starts here.
+    pub fn spread(self, axes: &[Axis]) -> Vec<Self> {
+        axes.iter().fold(vec![self], |points, axis| {
+            repeated(&points, axis, axis.extent.as_usize().expect("the extent is a constant"))
+        })
+    }
+
     pub fn plus(&self, other: &Self) -> Self {
         Self(self.0.iter().map(|(operand, &offset)| offset + other.0[operand]).collect())
     }
@@ -98,7 +105,7 @@ impl Unroll {
     }
 }
 
-/// Takes a cursor and the points of some vectors near it: each has all its lanes, or is one point.
+/// Takes a cursor and the points of some vectors near it: each has a power of two of them.
 type Body<'b, 'a> = dyn Fn(&Cursor<'a>, &[&[Point]]) + 'b;
 
 /// Generates code that gives each point of the box `loops`, innermost first, to `body` once. The
@@ -158,8 +165,13 @@ fn repeated(points: &[Point], axis: &Axis, count: usize) -> Vec<Point> {
     (0..count).flat_map(|index| points.iter().map(move |point| point.moved(axis, index))).collect()
 }
 
-/// Cuts each `row` of points into whole vectors, and the rest of it into single points.
+/// Cuts each `row` of points into whole vectors, and the rest of it into ever narrower ones.
 fn vectors(points: &[Point], row: usize, lanes: usize) -> Vec<&[Point]> {
-    let cut = points.chunks(row).map(|row| row.split_at(row.len() - row.len() % lanes));
-    cut.flat_map(|(whole, rest)| whole.chunks(lanes).chain(rest.chunks(1))).collect()
+    let mut vectors = Vec::new();
+    for mut rest in points.chunks(row) {
+        while !rest.is_empty() {
+            vectors.extend(rest.split_off(..lanes.min(1 << rest.len().ilog2())));
+        }
+    }
+    vectors
 }

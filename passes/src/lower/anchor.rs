@@ -5,6 +5,7 @@ use itertools::Itertools;
 use tfc_ir::{Dim, Function, Inst, Op, Padding, Value};
 
 use super::group::{Action, AxisMap, Element, Group, Index, identity_map};
+use super::window;
 
 /// The groups that together write `result` of `inst`, in order.
 pub(super) fn groups(function: &Function, inst: Inst, result: Value) -> Vec<Group> {
@@ -42,12 +43,12 @@ pub(super) fn groups(function: &Function, inst: Inst, result: Value) -> Vec<Grou
             )]
         }
         Op::Scatter { axes, .. } => {
-            // Updates that differ along the window of an axis with no index never meet.
-            let free = axes
-                .iter()
-                .filter(|axis| !axis.indexed)
-                .filter_map(|axis| axis.along)
-                .collect_vec();
+            // Updates that differ along a window never meet if all have the same start on its axis.
+            let has_one_start = |&axis: &usize| {
+                !axes[axis].indexed || window::start(function, &function[inst], axis).is_some()
+            };
+            let free = (0..axes.len()).filter(has_one_start).filter_map(|axis| axes[axis].along);
+            let free = free.collect_vec();
             let ordered =
                 (0..shape(args[1]).len()).filter(|axis| !free.contains(axis)).collect_vec();
             let (extents, map) = ordered_last(shape(args[1]), &ordered);
@@ -60,7 +61,16 @@ pub(super) fn groups(function: &Function, inst: Inst, result: Value) -> Vec<Grou
                 &args[1..],
                 &map,
             );
-            vec![writer.copy(args[0], identity_map(axes.len())), updates]
+            // A whole copy is dropped if the operand is free, and otherwise is mostly overwritten.
+            let elements = |shape: &[Dim]| shape.iter().copied().product::<Dim>().estimate();
+            let mut groups = match window::replaced(function, &function[inst]) {
+                Some((start, inner)) if 2.0 * elements(&inner) > elements(shape(result)) => {
+                    writer.border(args[0], &start, &inner)
+                }
+                _ => vec![writer.copy(args[0], identity_map(axes.len()))],
+            };
+            groups.push(updates);
+            groups
         }
         _ => unreachable!("only an anchor has its groups made here"),
     }
@@ -107,15 +117,35 @@ impl Writer<'_> {
         }
     }
 
-    /// Stores `value`, or a scalar again and again, to the box of the result at `target`.
-    fn fill(&self, value: Value, extents: Vec<Dim>, target: AxisMap) -> Group {
+    /// Stores all of `value` at `target`.
+    fn copy(&self, value: Value, target: AxisMap) -> Group {
+        let extents = self.function.ty(value).shape.clone();
         let rank = extents.len();
         self.group(extents, rank, target, Action::Store, &[value], &identity_map(rank))
     }
 
-    /// Stores all of `value` at `target`.
-    fn copy(&self, value: Value, target: AxisMap) -> Group {
-        self.fill(value, self.function.ty(value).shape.clone(), target)
+    /// Fills the box of the result at `place` from the same box of `value`, or from a scalar.
+    fn fill(&self, value: Value, extents: Vec<Dim>, place: AxisMap) -> Group {
+        self.group(extents, place.len(), place.clone(), Action::Store, &[value], &place)
+    }
+
+    /// Fills all of the result but the box of extents `inner` at `start`: a slab before and after that
+    /// along each axis, less earlier slabs.
+    fn border(&self, value: Value, start: &[Dim], inner: &[Dim]) -> Vec<Group> {
+        let outer = &self.function.ty(self.result).shape;
+        let (mut groups, mut place) = (Vec::new(), identity_map(outer.len()));
+        for axis in 0..outer.len() {
+            let end = start[axis] + inner[axis];
+            for (offset, extent) in [(Dim::ZERO, start[axis]), (end, outer[axis] - end)] {
+                let extents = [&inner[..axis], &[extent], &outer[axis + 1..]].concat();
+                place[axis].offset = offset;
+                groups.extend(
+                    (extent != Dim::ZERO).then(|| self.fill(value, extents, place.clone())),
+                );
+            }
+            place[axis].offset = start[axis];
+        }
+        groups
     }
 
     fn pad(&self, operand: Value, fill: Value, padding: &[Padding]) -> Vec<Group> {
@@ -124,23 +154,11 @@ impl Writer<'_> {
         let place = |(axis, pad): (usize, &Padding)| {
             Index::along(axis).scaled(pad.low, Dim::from(pad.interior) + 1)
         };
-        let inside: AxisMap = padding.iter().enumerate().map(place).collect();
-        let mut groups = Vec::new();
-        if padding.iter().any(|pad| pad.interior > 0) {
-            groups.push(self.fill(fill, outer.clone(), identity_map(outer.len())));
-        } else {
-            // The border is a slab before and after the operand along each axis, less earlier slabs.
-            for (axis, pad) in padding.iter().enumerate() {
-                for (offset, extent) in [(Dim::ZERO, pad.low), (pad.low + inner[axis], pad.high)] {
-                    let extents = [&inner[..axis], &[extent], &outer[axis + 1..]].concat();
-                    let mut target = identity_map(outer.len());
-                    target[..axis].copy_from_slice(&inside[..axis]);
-                    target[axis].offset = offset;
-                    groups.extend((extent != Dim::ZERO).then(|| self.fill(fill, extents, target)));
-                }
-            }
-        }
-        groups.push(self.copy(operand, inside));
+        let mut groups = match padding.iter().any(|pad| pad.interior > 0) {
+            true => vec![self.fill(fill, outer.clone(), identity_map(outer.len()))],
+            false => self.border(fill, &padding.iter().map(|pad| pad.low).collect_vec(), inner),
+        };
+        groups.push(self.copy(operand, padding.iter().enumerate().map(place).collect()));
         groups
     }
 }

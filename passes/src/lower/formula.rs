@@ -14,6 +14,7 @@ use super::fuse::{Class, classify};
 use super::graph::Buffer;
 use super::group::{Action, Element, Group, Index, Source};
 use super::task::{Task, View};
+use super::window;
 
 /// The most threads that share a scatter by owning parts of its result. Each reads every index.
 const MAX_OWNERS: usize = 8;
@@ -256,6 +257,10 @@ impl Formula<'_> {
 
         let mut condition = self.task.push(DType::Bool, Term::Constant(1));
         for &(axis, start) in &indices {
+            let is_shared = Some(axis) == longest && owners > 1;
+            if !is_shared && window::start(self.function, inst, axis).is_some() {
+                continue;
+            }
             let mut index = start;
             if axes[axis].along.is_some() {
                 // A sum that wraps is negative, and so is dropped as it should be.
@@ -263,7 +268,7 @@ impl Formula<'_> {
                 index = self.integer(BinaryOp::Add, start, within);
             }
             let (mut first, mut end) = (self.size(Dim::ZERO), self.size(ty.shape[axis]));
-            if Some(axis) == longest && owners > 1 {
+            if is_shared {
                 let (share, owner) = (ty.shape[axis].ceil_div(owners), self.task.owner(owners));
                 first = self.task.counter(owner.scaled(Dim::ZERO, share));
                 let next = self.task.counter(owner.scaled(share, share));

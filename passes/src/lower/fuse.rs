@@ -2,7 +2,8 @@
 //!
 //! The function is walked backwards, so that all uses of a value are known when it is reached.
 //! Transposes, broadcasts, slices and diagonals only change an index, and fuse into every user. Any
-//! other op fuses when one kernel uses each of its elements once, so nothing is ever computed twice.
+//! other op fuses when one kernel uses each of its elements once, or when a few do and it is
+//! [cheap to recompute](recompute).
 //! A kernel holds at most one reduction, with fused producers inside it and a fused epilogue after it.
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
@@ -12,6 +13,7 @@ use tfc_runtime::ErrorKind;
 
 use super::anchor;
 use super::group::{Action, AxisMap, Element, Group, GroupId, Source, operand_elements};
+use super::recompute::{self, Recipe};
 use crate::{Remark, Session};
 
 /// Past this many members a group takes no more arithmetic, which bounds the size of a kernel.
@@ -34,6 +36,10 @@ pub(super) struct Fusion {
     remarks: Vec<Remark>,
     /// The operands of the scatters that the walk has passed.
     updated: EntitySet<Value>,
+    /// The operands of all scatters.
+    ever_updated: EntitySet<Value>,
+    /// How to recompute the values that are cheap.
+    recipes: SecondaryMap<Value, Option<Recipe>>,
     /// The uses of the values that the walk has not reached.
     uses: SecondaryMap<Value, Vec<Use>>,
 }
@@ -65,7 +71,9 @@ pub(super) enum Class {
 }
 
 pub(super) fn fuse(function: &Function, session: &Session) -> Result<Fusion, Diagnostic> {
-    let mut fusion = Fusion::default();
+    let mut fusion = Fusion { recipes: recompute::recipes(function)?, ..Fusion::default() };
+    let scatters = function.insts().filter(|(_, inst)| matches!(inst.op, Op::Scatter { .. }));
+    fusion.ever_updated.extend(scatters.map(|(_, inst)| inst.args[0]));
     function.results().iter().for_each(|&result| fusion.require_row_major(result));
     for (inst, data) in function.insts().rev() {
         let is_needed =
@@ -120,7 +128,7 @@ impl Fusion {
                     true => Some(
                         "it is a result, or a reshape, a gather or control flow needs it in memory",
                     ),
-                    false => self.obstacle(data, class, &self.uses[value]),
+                    false => self.obstacle(function, data, class, &self.uses[value]),
                 };
                 if let Some(reason) = obstacle {
                     self.explain(function, data, value, reason);
@@ -187,7 +195,13 @@ impl Fusion {
     }
 
     /// Why the result of `inst` cannot be computed by its `users`, if it cannot.
-    fn obstacle(&self, inst: &InstData, class: Class, users: &[Use]) -> Option<&'static str> {
+    fn obstacle(
+        &self,
+        function: &Function,
+        inst: &InstData,
+        class: Class,
+        users: &[Use],
+    ) -> Option<&'static str> {
         let once = |user: &Use| {
             let group = &self.groups[user.group];
             let axes = if user.in_reduction { group.extents.len() } else { group.parallel };
@@ -196,6 +210,11 @@ impl Fusion {
         };
         let repeated = "its user reads each element several times";
         let unless = |is_fine: bool, reason| (!is_fine).then_some(reason);
+        let has_room = |user: &Use| self.groups[user.group].members.len() < MAX_MEMBERS;
+        let is_cheap = |recipe: &Recipe| {
+            recipe.repays(users.len(), function.ty(inst.result()).bytes().estimate())
+                && !recipe.reads_any(&self.ever_updated)
+        };
         match (class, users) {
             // Register tiles can only multiply what is in memory.
             (Class::Free, _) if matches!(inst.op, Op::Iota { .. }) => {
@@ -206,15 +225,16 @@ impl Fusion {
             }
             (Class::Free, _) => unless(users.len() <= MAX_USES, "it has too many users"),
             (_, [user]) if !once(user) => Some(repeated),
-            (Class::Pointwise, [user]) => unless(
-                self.groups[user.group].members.len() < MAX_MEMBERS,
-                "its user's kernel is full",
-            ),
+            (Class::Pointwise, [user]) => unless(has_room(user), "its user's kernel is full"),
             (_, [user]) => unless(
                 self.groups[user.group].can_reduce(),
                 "its user's kernel has a reduction already",
             ),
-            _ => Some("it is used in several places"),
+            _ => unless(
+                users.iter().all(|user| once(user) && has_room(user))
+                    && self.recipes[inst.result()].as_ref().is_some_and(is_cheap),
+                "it is used in several places",
+            ),
         }
     }
 }

@@ -189,7 +189,7 @@ impl Graph {
     }
 
     /// A row-major copy of the value of type `ty` in `source`.
-    fn copy(&mut self, source: Buffer, ty: &TensorType) -> Buffer {
+    pub fn copy(&mut self, source: Buffer, ty: &TensorType) -> Buffer {
         let copy = self.buffer(ty, Home::Arena, Some(Layout::RowMajor));
         let output = View { buffer: Some(copy), ty: ty.clone(), map: identity_map(ty.rank()) };
         let mut task = Task::new(output, ty.shape.clone(), ty.rank(), None);

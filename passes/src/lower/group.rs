@@ -23,6 +23,11 @@ impl Index {
     pub fn scaled(self, start: Dim, step: Dim) -> Self {
         Self { step: self.step * step, offset: start + self.offset * step, ..self }
     }
+
+    /// The same index for another group, in which this one's point is `axes`.
+    pub fn at(self, axes: &[Self]) -> Self {
+        self.axis.map_or(self, |axis| axes[axis].scaled(self.offset, self.step))
+    }
 }
 
 /// An [`Index`] for each axis of a value.

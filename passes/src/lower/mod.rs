@@ -12,7 +12,11 @@ mod group;
 mod in_place;
 mod layout;
 mod memory;
+mod pieces;
+mod recompute;
+mod repack;
 mod task;
+mod window;
 
 use tfc_ir::kernel::{Address, Base, Body, Input, Plan, Step};
 use tfc_ir::{Diagnostic, Function, Span, TensorType};
@@ -66,8 +70,12 @@ impl Lowering<'_> {
         let Checks { guards, sizes } = self.prover.enter(function, self.session)?;
         let mut graph = graph::build(function, &fuse::fuse(function, self.session)?, self)?;
         self.prover.leave();
+        pieces::fuse_pieces(&mut graph, &self.session.target);
         let in_place = in_place::drop_copies(&mut graph, carries);
-        let layouts = layout::assign(&graph, &self.session.target);
+        let mut layouts = layout::assign(&graph, &self.session.target);
+        if self.session.settings.memory_limit.is_none() {
+            repack::repack(&mut graph, &mut layouts, &self.session.target);
+        }
         let memory = memory::plan(&graph, self.session)?;
 
         let in_arena = graph.tasks().map(|task| (&graph.buffers[task.output()], task.span));

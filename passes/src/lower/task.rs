@@ -30,6 +30,12 @@ impl View {
             .collect()
     }
 
+    /// The same view for another task, in which this one's point is `axes`.
+    pub fn at(&self, axes: &[Index]) -> Self {
+        let map = self.map.iter().map(|index| index.at(axes)).collect();
+        Self { buffer: self.buffer, ty: self.ty.clone(), map }
+    }
+
     /// Whether the view moves along this axis of its task.
     pub fn follows(&self, axis: usize) -> bool {
         self.map.iter().any(|index| index.axis == Some(axis))
@@ -74,15 +80,53 @@ impl Task {
     }
 
     pub fn load(&mut self, buffer: Buffer, ty: &TensorType, map: AxisMap) -> Node {
-        let operand = self.views.push(View { buffer: Some(buffer), ty: ty.clone(), map });
-        self.push(ty.dtype, Term::Load(operand))
+        self.read(View { buffer: Some(buffer), ty: ty.clone(), map })
     }
 
     /// A node for the value of `index`.
     pub fn counter(&mut self, index: Index) -> Node {
-        let ty = TensorType::new(DType::I64, [1]);
-        let operand = self.views.push(View { buffer: None, ty, map: vec![index] });
-        self.push(DType::I64, Term::Position(operand))
+        self.read(View { buffer: None, ty: TensorType::new(DType::I64, [1]), map: vec![index] })
+    }
+
+    /// A node for the element at `view`.
+    pub fn read(&mut self, view: View) -> Node {
+        let term = if view.buffer.is_some() { Term::Load } else { Term::Position };
+        let (dtype, operand) = (view.ty.dtype, self.views.push(view));
+        self.push(dtype, term(operand))
+    }
+
+    /// Whether the task stores, at each point, a function of the elements at that point.
+    pub fn is_elementwise(&self) -> bool {
+        let looks_around =
+            |node: &NodeData| matches!(node.term, Term::LoadAt(..) | Term::Reduce(..));
+        matches!(self.outcome, Some((_, Form::Plain))) && !self.nodes.values().any(looks_around)
+    }
+
+    /// Whether the task stores a constant or an element as it is.
+    pub fn only_moves(&self) -> bool {
+        self.nodes.len() == 1
+    }
+
+    /// A node for what the elementwise task `other` stores at its point `axes`, if `read` gives one for
+    /// each of its operands.
+    pub fn include(
+        &mut self,
+        other: &Self,
+        axes: &[Index],
+        read: &dyn Fn(&mut Self, View) -> Option<Node>,
+    ) -> Option<Node> {
+        let mut nodes = PrimaryMap::<Node, Node>::new();
+        for NodeData { dtype, term } in other.nodes.values().cloned() {
+            let node = match term {
+                Term::Load(operand) | Term::Position(operand) => {
+                    read(self, other.views[operand].at(axes))?
+                }
+                term => self.push(dtype, term.map_arguments(|argument| nodes[argument])),
+            };
+            nodes.push(node);
+        }
+        self.source.ops.extend(&other.source.ops);
+        other.outcome.as_ref().map(|(result, _)| nodes[*result])
     }
 
     /// A node for the stride in bytes of `operand` along its `axis`.

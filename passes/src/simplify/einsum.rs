@@ -64,6 +64,9 @@ pub(super) fn einsum(
     let factors: Vec<Factor> = factors(spec, args).into_iter().map(normalise).try_collect()?;
 
     let distinct: Vec<Label> = spec.output().iter().copied().unique().collect();
+    let long = |labels: &[Label]| {
+        labels.iter().copied().filter(|&label| extents[label] != Dim::ONE).collect_vec()
+    };
     let value = match &factors[..] {
         // einsum "ij->ji" x = transpose(x), but a max-times sum starts from 0, which is not the
         // least number
@@ -72,6 +75,11 @@ pub(super) fn einsum(
                 && let Some(axes) = permutation(&only.labels, &distinct) =>
         {
             views::transpose(out, only.value, &axes)?
+        }
+        // einsum "ijk->ik" x[m, 1, n] = reshape(x, [m, n])
+        [only] if semiring == Semiring::Arithmetic && long(&only.labels) == long(&distinct) => {
+            let shape = distinct.iter().map(|&label| extents[label]).collect_vec();
+            views::reshape(out, only.value, &shape)?
         }
         _ => contract(out, whole, &factors, &distinct, order.clone())?,
     };

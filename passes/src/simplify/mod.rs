@@ -4,6 +4,7 @@
 //! `x + 0` and `x - x` must all be computed. Operands are simplified before their users, so one
 //! sweep is enough. What a rule leaves unused is left for `dce`.
 
+mod arithmetic;
 mod einsum;
 mod indexing;
 
@@ -25,6 +26,7 @@ pub(crate) fn simplify(function: &Function) -> Result<Function, Diagnostic> {
             // convert(x, dtype of x) = x
             Op::Convert(dtype) if *dtype == out.ty(args[0]).dtype => args[0],
             Op::Bitcast(dtype) => bitcast(out, args[0], *dtype)?,
+            Op::Binary(op) => arithmetic::binary(out, *op, args)?,
             Op::Reshape(shape) => views::reshape(out, args[0], shape)?,
             Op::Broadcast { shape, axes } => views::broadcast(out, args[0], shape, axes)?,
             // Merging this into a shared einsum would compute that twice.
