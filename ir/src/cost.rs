@@ -3,10 +3,14 @@
 //! Ordering asks before layouts exist, and gets the coarse [`Work::cycles`]. Layout assignment and
 //! the code generator both ask [`choose`], so the one plans for what the other will do.
 
-use tfc_runtime::DType;
-use tfc_runtime::abi::{MAX_TILE_VECTORS, max_tile_rows};
+mod tiled;
+mod traffic;
 
-use crate::kernel::{Axis, Contraction, Form, Kernel, Operand, Term, contiguous_run};
+use tfc_runtime::DType;
+
+pub use self::tiled::{NEGLIGIBLE, TileShape, Tiling};
+use self::traffic::{Level, WRITE_FACTOR, overlapped};
+use crate::kernel::{Axis, Contraction, Form, Kernel, Operand, Term};
 use crate::{Target, accumulator};
 
 /// The fixed cost of starting a kernel.
@@ -23,9 +27,6 @@ const LOAD_PORTS: f64 = 2.0;
 
 /// The cycles from one multiply-add to the next on the same sum.
 const MULTIPLY_ADD_LATENCY: f64 = 4.0;
-
-/// The fixed cost of calling a register tile.
-const TILE_CALL_CYCLES: f64 = 40.0;
 
 /// The cost of moving one element that has no neighbour to share a vector with.
 const SCATTERED_CYCLES: f64 = 1.5;
@@ -57,35 +58,6 @@ fn vector_cycles(dtype: DType) -> f64 {
     instructions / MULTIPLY_ADD_PORTS
 }
 
-/// The shape of a register tile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TileShape {
-    /// Its rows.
-    pub rows: usize,
-    /// The vectors in a row.
-    pub vectors: usize,
-    /// The elements in a vector.
-    pub lanes: usize,
-}
-
-impl TileShape {
-    /// The elements in a row.
-    pub fn columns(self) -> usize {
-        self.vectors * self.lanes
-    }
-}
-
-/// How a contraction uses register tiles.
-#[derive(Clone, Debug)]
-pub struct Tiling {
-    /// Which operand is which.
-    pub product: Contraction,
-    /// The largest tile; the edges use smaller ones.
-    pub tile: TileShape,
-    /// Whether tiles write to a scratch block, from which the output is then computed.
-    pub staged: bool,
-}
-
 /// How to visit the points of a kernel.
 #[derive(Clone, Debug)]
 pub enum Strategy {
@@ -97,17 +69,11 @@ pub enum Strategy {
 
 /// The fastest way to run `kernel`, and its cycles.
 pub fn choose(kernel: &Kernel, target: &Target) -> (Strategy, f64) {
-    let mut best = (Strategy::Nest, nest_cycles(kernel, target));
-    for product in Contraction::orientations(kernel).into_iter().flatten() {
-        for staged in [false, true] {
-            if let Some((tile, cycles)) = tiled_cycles(kernel, &product, staged, target)
-                && cycles < best.1
-            {
-                best = (Strategy::Tiled(Tiling { product: product.clone(), tile, staged }), cycles);
-            }
-        }
-    }
-    best
+    let products = Contraction::orientations(kernel).into_iter().flatten();
+    let tilings = products.filter_map(|product| tiled::best(kernel, product, target));
+    tilings.fold((Strategy::Nest, nest_cycles(kernel, target)), |best, (tiling, cycles)| {
+        if cycles < best.1 { (Strategy::Tiled(tiling), cycles) } else { best }
+    })
 }
 
 /// The number of lanes with which generated code computes the formula of `kernel` along `axis`.
@@ -160,90 +126,13 @@ pub fn vector_axis(kernel: &Kernel, target: &Target) -> Option<(usize, f64)> {
 }
 
 fn nest_cycles(kernel: &Kernel, target: &Target) -> f64 {
-    vector_axis(kernel, target).map_or(1.0, |(_, cycles)| cycles) * extent(kernel.axes())
-}
-
-/// The best tile for `product` and the cycles with it, unless it cannot be done this way.
-fn tiled_cycles(
-    kernel: &Kernel,
-    product: &Contraction,
-    staged: bool,
-    target: &Target,
-) -> Option<(TileShape, f64)> {
-    let Contraction { dtype, a, b, .. } = *product;
-    let [batch, rows, columns, depth] =
-        [&product.batch, &product.rows, &product.columns, &product.depth].map(extent);
-    let run_in = |operand| {
-        let run = contiguous_run(&product.columns, &[operand], dtype.size());
-        extent(run.into_iter().map(|position| &product.columns[position]))
+    let per_point = vector_axis(kernel, target).map_or(1.0, |(_, cycles)| cycles);
+    let bytes = |(operand, dtype): (Operand, &DType)| {
+        let factor = if operand == Operand::OUTPUT { WRITE_FACTOR } else { 1.0 };
+        factor * kernel.elements(operand) * dtype.size() as f64
     };
-    let has_epilogue = kernel.reduction()?.node != kernel.result;
-    let direct = product.has_runtime_tiles() && !has_epilogue;
-    if batch * rows * columns * depth == 0.0 || !(staged || direct) {
-        return None;
-    }
-
-    let run = if staged { columns } else { run_in(Operand::OUTPUT) };
-    let (tile, per_run) = best_tile(product, [rows, run, depth], target);
-    let packing = if run_in(b) >= run.min(tile.columns() as f64) {
-        dtype.size() as f64 / target.vector_bytes as f64 / 2.0
-    } else {
-        SCATTERED_CYCLES
-    };
-    let staging = if staged { SCATTERED_CYCLES * rows * columns + TILE_CALL_CYCLES } else { 0.0 };
-    let per_batch =
-        per_run * columns / run + packing * columns * depth + staging + TILE_CALL_CYCLES;
-    let waste =
-        [Operand::OUTPUT, a, b].map(|operand| shared_lines(kernel, product, operand, target));
-    Some((tile, LAUNCH_CYCLES + batch * per_batch + waste.iter().sum::<f64>()))
-}
-
-/// The cycles lost when the cache lines of `operand` hold elements of several matrices of a batch,
-/// so that each line is fetched once for each of them.
-fn shared_lines(kernel: &Kernel, product: &Contraction, operand: Operand, target: &Target) -> f64 {
-    let near = product.batch.iter().filter(|axis| axis.distance(operand) < LINE_BYTES as f64);
-    let size = kernel.operands[operand].size() as f64;
-    let sharers = extent(near).min(LINE_BYTES as f64 / size);
-    let bytes = kernel.elements(operand) * size;
-    let spanned = bytes * sharers / extent(&product.batch);
-    let rate = if spanned > target.l2_bytes as f64 / 4.0 { 1.0 } else { 4.0 } * BYTES_PER_CYCLE;
-    bytes * (sharers - 1.0) / rate
-}
-
-/// The tile that multiplies matrices of `[rows, columns, depth]` soonest, and its cycles for that.
-fn best_tile(
-    product: &Contraction,
-    [rows, columns, depth]: [f64; 3],
-    target: &Target,
-) -> (TileShape, f64) {
-    let dtype = product.dtype;
-    if !product.has_runtime_tiles() {
-        // A generated tile has one shape, and computes all of it at the edges too.
-        let tile = TileShape { rows: 4, vectors: 2, lanes: target.vector_bytes / dtype.size() };
-        let tiles = (rows / tile.rows as f64).ceil() * (columns / tile.columns() as f64).ceil();
-        return (tile, tiles * depth * (tile.rows * tile.vectors) as f64);
-    }
-    let (lanes, parts) = (target.isa.lanes(dtype), if dtype.is_complex() { 2.0 } else { 1.0 });
-    let call = |rows: f64, vectors: f64| {
-        let arithmetic = rows * vectors * vector_cycles(dtype);
-        let loads = (rows * parts + vectors + 2.0) / LOAD_PORTS;
-        // Loads compete with arithmetic a little even when they are not the limit.
-        let step = arithmetic.max(loads).max(MULTIPLY_ADD_LATENCY) + loads / 4.0;
-        TILE_CALL_CYCLES + rows * vectors + depth * step
-    };
-    // The cost of covering `length` with pieces of at most `piece`.
-    let cover = |length: f64, piece: f64, cost: &dyn Fn(f64) -> f64| {
-        let rest = length % piece;
-        (length / piece).floor() * cost(piece) + if rest > 0.0 { cost(rest) } else { 0.0 }
-    };
-    let row_vectors = (columns / lanes as f64).ceil();
-    let candidates = (1..=MAX_TILE_VECTORS.min(row_vectors as usize)).map(|vectors| {
-        let most = max_tile_rows(target.isa.registers(), dtype.is_complex(), vectors) as f64;
-        let even = (rows / (rows / most).ceil()).ceil();
-        let strip = |rows| cover(row_vectors, vectors as f64, &|vectors| call(rows, vectors));
-        (TileShape { rows: even as usize, vectors, lanes }, cover(rows, even, &strip))
-    });
-    candidates.min_by(|a, b| a.1.total_cmp(&b.1)).expect("a row has at least one vector")
+    let bytes = kernel.operands.iter().map(bytes).sum();
+    overlapped(per_point * extent(kernel.axes()), Level::holding(bytes, target).streaming(bytes))
 }
 
 /// The likely number of points in a box.

@@ -14,6 +14,8 @@ pub struct Target {
     pub l1_bytes: usize,
     /// Bytes of level-2 cache per core.
     pub l2_bytes: usize,
+    /// Each core's share of the last cache, which is the level-2 cache if there is no other.
+    pub l3_bytes: usize,
     /// The number of cores to divide work for. Code runs on any number, with the same results.
     pub cores: usize,
 }
@@ -25,13 +27,14 @@ impl Target {
         vector_bytes: 16,
         l1_bytes: 32 << 10,
         l2_bytes: 512 << 10,
+        l3_bytes: 2 << 20,
         cores: 4,
     };
 
     /// The machine that this process runs on.
     pub fn host() -> Self {
-        let Cpu { isa, l1_bytes, l2_bytes, cores } = Cpu::host();
-        Self { l1_bytes, l2_bytes, cores, ..Self::GENERIC }.with_isa(isa)
+        let Cpu { isa, l1_bytes, l2_bytes, l3_bytes, cores } = Cpu::host();
+        Self { l1_bytes, l2_bytes, l3_bytes, cores, ..Self::GENERIC }.with_isa(isa)
     }
 
     /// The same machine with other instructions, and vectors as wide as they allow.

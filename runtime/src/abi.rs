@@ -11,7 +11,7 @@ use crate::DType;
 
 /// Raised when a change here would break code that was generated before it. Appending to
 /// [`Context`] or [`Functions`] needs that too, so that an older runtime refuses newer code.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The alignment of the arena, of scratch memory and of every buffer within them.
 pub const ALIGNMENT: usize = 64;
@@ -140,7 +140,7 @@ pub fn check_message(template: &str, values: &[i64]) -> String {
 
 /// A register tile: `c[i, j] (+)= sum over k of a[i, k] * b[k, j]`, for a fixed number of rows `i`
 /// and of vectors along `j`.
-pub type Tile = unsafe extern "C" fn(*const TileArgs);
+pub type Tile = unsafe extern "C" fn(*mut TileArgs);
 
 /// The operands of a [`Tile`]. Rows and depth go through tables of byte offsets, so each may stand
 /// for several axes of a tensor; columns are adjacent in memory.
@@ -166,6 +166,13 @@ pub struct TileArgs {
     pub columns: usize,
     /// Not zero to add to `c`, zero to overwrite it.
     pub accumulate: usize,
+    /// A list of addresses for the cache to fetch while the tile multiplies. They need not be
+    /// valid. The tile moves this past those that it has asked for, and changes nothing else here.
+    pub ahead: *const *const u8,
+    /// The end of that list.
+    pub ahead_end: *const *const u8,
+    /// The steps of depth from one address to the next. It is at least 1, unless the list is empty.
+    pub ahead_spacing: usize,
 }
 
 /// The dtypes that have tiles.
@@ -180,8 +187,9 @@ pub const MAX_TILE_ROWS: usize = 8;
 /// The most rows in a tile of `vectors` vectors on a machine with this many vector registers. Every
 /// smaller number of rows has a tile too.
 pub const fn max_tile_rows(registers: usize, complex: bool, vectors: usize) -> usize {
-    // One register holds an element of `a`, and one each a vector of `b`; the rest hold sums.
-    let rows = (registers - 1 - vectors) / vectors / if complex { 2 } else { 1 };
+    // One register holds each vector of `b`, and the rest hold sums, but for two: given only one
+    // for the elements of `a`, LLVM spills a sum, which halves the speed.
+    let rows = (registers - 2 - vectors) / vectors / if complex { 2 } else { 1 };
     if rows < MAX_TILE_ROWS { rows } else { MAX_TILE_ROWS }
 }
 
@@ -194,6 +202,6 @@ pub fn tile_index(dtype: DType, vectors: usize, rows: usize) -> Option<usize> {
 const _: () = {
     assert!(size_of::<usize>() == 8, "generated code assumes 64-bit addresses");
     assert!(size_of::<Context>() == 64 && size_of::<Launch>() == 24);
-    assert!(size_of::<Report>() == 144 && size_of::<TileArgs>() == 80);
+    assert!(size_of::<Report>() == 144 && size_of::<TileArgs>() == 104);
     assert!(size_of::<Functions>() == 8 * 131);
 };

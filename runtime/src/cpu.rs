@@ -87,6 +87,8 @@ pub struct Cpu {
     pub l1_bytes: usize,
     /// Bytes of level-2 cache per core.
     pub l2_bytes: usize,
+    /// Each core's share of the last cache, which is the level-2 cache if there is no other.
+    pub l3_bytes: usize,
     /// The cores that this process may use.
     pub cores: usize,
 }
@@ -95,16 +97,27 @@ impl Cpu {
     /// Describes the host. Where the system does not tell its cache sizes, common ones stand in.
     pub fn host() -> Self {
         static HOST: OnceLock<Cpu> = OnceLock::new();
-        *HOST.get_or_init(|| Self {
-            isa: Isa::ALL.into_iter().rfind(|isa| isa.is_available()).unwrap_or(Isa::Portable),
-            l1_bytes: data_cache_bytes(1).unwrap_or(32 << 10),
-            l2_bytes: data_cache_bytes(2).unwrap_or(512 << 10),
-            cores: std::thread::available_parallelism().map_or(1, usize::from),
+        *HOST.get_or_init(|| {
+            let l2_bytes = data_cache(2).map_or(512 << 10, |cache| cache.bytes);
+            let l3_share = data_cache(3).map_or(0, |cache| cache.bytes / cache.sharers);
+            Self {
+                isa: Isa::ALL.into_iter().rfind(|isa| isa.is_available()).unwrap_or(Isa::Portable),
+                l1_bytes: data_cache(1).map_or(32 << 10, |cache| cache.bytes),
+                l2_bytes,
+                l3_bytes: l3_share.max(l2_bytes),
+                cores: std::thread::available_parallelism().map_or(1, usize::from),
+            }
         })
     }
 }
 
-fn data_cache_bytes(level: usize) -> Option<usize> {
+struct Cache {
+    bytes: usize,
+    /// The cores that use it.
+    sharers: usize,
+}
+
+fn data_cache(level: usize) -> Option<Cache> {
     (0..4).find_map(|index| {
         let folder = format!("/sys/devices/system/cpu/cpu0/cache/index{index}");
         let read = |name| std::fs::read_to_string(format!("{folder}/{name}")).ok();
@@ -112,6 +125,8 @@ fn data_cache_bytes(level: usize) -> Option<usize> {
             return None;
         }
         let kib: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
-        (kib > 0).then_some(kib << 10)
+        let mask = read("shared_cpu_map").unwrap_or_default();
+        let sharers: u32 = mask.chars().filter_map(|c| c.to_digit(16)).map(u32::count_ones).sum();
+        (kib > 0).then_some(Cache { bytes: kib << 10, sharers: sharers.max(1) as usize })
     })
 }

@@ -141,11 +141,12 @@ unsafe extern "C" fn tile<
     const M: usize,
     const N: usize,
 >(
-    args: *const TileArgs,
+    args: *mut TileArgs,
 ) {
     // SAFETY: the caller passes valid arguments, on a host with the instruction set.
-    let (simd, args) = unsafe { (S::assume(), &*args) };
-    Simd::vectorize(simd, Product::<S, R, COMPLEX, M, N> { simd, args, real: PhantomData });
+    let (simd, args) = unsafe { (S::assume(), &mut *args) };
+    args.ahead =
+        Simd::vectorize(simd, Product::<S, R, COMPLEX, M, N> { simd, args, real: PhantomData });
 }
 
 /// One call of a tile of `M` rows and `N` vectors. Only [`tile`] makes one, so `args` is valid.
@@ -158,30 +159,41 @@ struct Product<'a, S, R, const COMPLEX: bool, const M: usize, const N: usize> {
 impl<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize> WithSimd
     for Product<'_, S, R, COMPLEX, M, N>
 {
-    type Output = ();
+    type Output = *const *const u8;
 
     #[inline(always)]
-    fn with_simd<Same: Simd>(self, _: Same) {
-        let element = size_of::<R>() * if COMPLEX { 2 } else { 1 };
-        let last_bytes = self.args.columns * element - (N - 1) * Self::VECTOR_BYTES;
-        if last_bytes == Self::VECTOR_BYTES {
-            self.run(None);
+    fn with_simd<Same: Simd>(self, _: Same) -> Self::Output {
+        let bytes = self.args.columns * Self::ELEMENT - (N - 1) * Self::VECTOR_BYTES;
+        if bytes == Self::VECTOR_BYTES {
+            self.run(Last::Overlapping(0))
+        } else if N > 1 && S::ISA != Isa::Avx512 {
+            self.run(Last::Overlapping(Self::VECTOR_BYTES - bytes))
         } else {
             // `MemMask::new` asks for the processor's own masked moves.
-            let mask = self.simd.mask_between_m32s(0, last_bytes as u32 / 4).mask();
-            self.run(Some(MemMask::new(mask)));
+            let mask = self.simd.mask_between_m32s(0, bytes as u32 / 4).mask();
+            self.run(Last::Masked(MemMask::new(mask), bytes))
         }
     }
+}
+
+/// How the last vector of a row stays within its columns.
+#[derive(Clone, Copy)]
+enum Last<S: Simd> {
+    /// It starts this many bytes early, and so repeats columns of the vector before it.
+    Overlapping(usize),
+    /// Only its first bytes are used.
+    Masked(MemMask<S::m32s>, usize),
 }
 
 impl<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize>
     Product<'_, S, R, COMPLEX, M, N>
 {
     const VECTOR_BYTES: usize = size_of::<R::Vector<S>>();
+    const ELEMENT: usize = size_of::<R>() * if COMPLEX { 2 } else { 1 };
 
-    /// `last` masks the last vector of each row, unless that is whole.
+    /// Gives what is left of the list to fetch ahead.
     #[inline(always)]
-    fn run(&self, last: Option<MemMask<S::m32s>>) {
+    fn run(&self, last: Last<S>) -> *const *const u8 {
         let (simd, args) = (self.simd, self.args);
         // SAFETY: each row table has an entry for each of the `M` rows.
         let (a_rows, c_rows) =
@@ -195,42 +207,55 @@ impl<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize>
         // The sums of `b` times the real parts of `a`, and times its imaginary parts.
         let zero: R::Vector<S> = bytemuck::Zeroable::zeroed();
         let (mut by_real, mut by_imaginary) = ([[zero; N]; M], [[zero; N]; M]);
-        for k in 0..args.depth {
-            // SAFETY: each depth table has `depth` entries.
-            let (a_offset, b_offset) = unsafe { (*args.a_depth.add(k), *args.b_depth.add(k)) };
-            let mut b = [zero; N];
-            for (j, vector) in b.iter_mut().enumerate() {
-                // SAFETY: this is row `k` of `b`.
-                *vector = unsafe { self.load(args.b.wrapping_offset(b_offset), j, last) };
+        let (mut k, mut ahead) = (0, args.ahead);
+        while k < args.depth {
+            let mut end = args.depth;
+            if ahead != args.ahead_end {
+                // SAFETY: the list has an entry here.
+                prefetch(unsafe { *ahead });
+                (ahead, end) = (ahead.wrapping_add(1), end.min(k + args.ahead_spacing));
             }
-            let column = args.a.wrapping_offset(a_offset);
-            for i in 0..M {
-                let a = column.wrapping_offset(a_rows[i]).cast::<R>();
-                // SAFETY: this is element `[i, k]` of `a`.
-                self.add_products(&mut by_real[i], unsafe { *a }, &b);
-                if COMPLEX {
-                    // SAFETY: this is the second half of the same element.
-                    self.add_products(&mut by_imaginary[i], unsafe { *a.add(1) }, &b);
+            loop {
+                // SAFETY: each depth table has `depth` entries.
+                let (a_offset, b_offset) = unsafe { (*args.a_depth.add(k), *args.b_depth.add(k)) };
+                // SAFETY: this is row `k` of `b`.
+                let b = unsafe { self.load(args.b.wrapping_offset(b_offset), last) };
+                let column = args.a.wrapping_offset(a_offset);
+                for i in 0..M {
+                    let a = column.wrapping_offset(a_rows[i]).cast::<R>();
+                    // SAFETY: this is element `[i, k]` of `a`.
+                    self.add_products(&mut by_real[i], unsafe { *a }, &b);
+                    if COMPLEX {
+                        // SAFETY: this is the second half of the same element.
+                        self.add_products(&mut by_imaginary[i], unsafe { *a.add(1) }, &b);
+                    }
+                }
+                k += 1;
+                if k >= end {
+                    break;
                 }
             }
         }
 
         let (c, accumulate) = (args.c, args.accumulate != 0);
         for i in 0..M {
-            let row = c.wrapping_offset(c_rows[i]);
-            for j in 0..N {
-                let mut sum = by_real[i][j];
-                if COMPLEX {
-                    sum = R::add_times_i(simd, sum, by_imaginary[i][j]);
+            let (row, mut sums) = (c.wrapping_offset(c_rows[i]), by_real[i]);
+            if COMPLEX {
+                for j in 0..N {
+                    sums[j] = R::add_times_i(simd, sums[j], by_imaginary[i][j]);
                 }
-                if accumulate {
-                    // SAFETY: this is row `i` of `c`.
-                    sum = R::add(simd, unsafe { self.load(row, j, last) }, sum);
-                }
-                // SAFETY: this is row `i` of `c`, which may be written.
-                unsafe { self.store(row, j, last, sum) };
             }
+            if accumulate {
+                // SAFETY: this is row `i` of `c`.
+                let earlier = unsafe { self.load(row, last) };
+                for j in 0..N {
+                    sums[j] = R::add(simd, earlier[j], sums[j]);
+                }
+            }
+            // SAFETY: this is row `i` of `c`, which may be written.
+            unsafe { self.store(row, last, sums) };
         }
+        ahead
     }
 
     #[inline(always)]
@@ -241,46 +266,59 @@ impl<S: Level, R: Real, const COMPLEX: bool, const M: usize, const N: usize>
         }
     }
 
-    /// Vector `j` of a row.
-    ///
-    /// # Safety
-    /// `row` must point to `columns` readable elements, and `last` must mask off all beyond them.
+    /// The bytes from the start of a row to its vector `j`.
     #[inline(always)]
-    unsafe fn load(
-        &self,
-        row: *const u8,
-        j: usize,
-        last: Option<MemMask<S::m32s>>,
-    ) -> R::Vector<S> {
-        let at = row.wrapping_add(j * Self::VECTOR_BYTES);
+    fn start(j: usize, last: Last<S>) -> usize {
         match last {
-            Some(mask) if j == N - 1 => {
-                // SAFETY: the mask leaves only lanes within the row.
-                cast(unsafe { self.simd.mask_load_ptr_u32s(mask, at.cast()) })
-            }
-            // SAFETY: the whole vector is within the row.
-            _ => unsafe { at.cast::<R::Vector<S>>().read_unaligned() },
+            Last::Overlapping(early) if j == N - 1 => j * Self::VECTOR_BYTES - early,
+            _ => j * Self::VECTOR_BYTES,
         }
+    }
+
+    /// # Safety
+    /// `row` must point to `columns` readable elements, and `last` must keep within them.
+    #[inline(always)]
+    unsafe fn load(&self, row: *const u8, last: Last<S>) -> [R::Vector<S>; N] {
+        let mut vectors = [bytemuck::Zeroable::zeroed(); N];
+        for (j, vector) in vectors.iter_mut().enumerate() {
+            let at = row.wrapping_add(Self::start(j, last));
+            *vector = match last {
+                Last::Masked(mask, _) if j == N - 1 => {
+                    // SAFETY: the mask leaves only lanes within the row.
+                    cast(unsafe { self.simd.mask_load_ptr_u32s(mask, at.cast()) })
+                }
+                // SAFETY: the whole vector is within the row.
+                _ => unsafe { at.cast::<R::Vector<S>>().read_unaligned() },
+            };
+        }
+        vectors
     }
 
     /// # Safety
     /// As for [`load`](Self::load), and the row must be writable.
     #[inline(always)]
-    unsafe fn store(
-        &self,
-        row: *mut u8,
-        j: usize,
-        last: Option<MemMask<S::m32s>>,
-        sum: R::Vector<S>,
-    ) {
-        let at = row.wrapping_add(j * Self::VECTOR_BYTES);
-        match last {
-            // SAFETY: the mask leaves only lanes within the row.
-            Some(mask) if j == N - 1 => unsafe {
-                self.simd.mask_store_ptr_u32s(mask, at.cast(), cast(sum))
-            },
-            // SAFETY: the whole vector is within the row.
-            _ => unsafe { at.cast::<R::Vector<S>>().write_unaligned(sum) },
+    unsafe fn store(&self, row: *mut u8, last: Last<S>, vectors: [R::Vector<S>; N]) {
+        for (j, vector) in vectors.into_iter().enumerate() {
+            let at = row.wrapping_add(Self::start(j, last));
+            match last {
+                // SAFETY: the mask leaves only lanes within the row.
+                Last::Masked(mask, _) if j == N - 1 && S::ISA == Isa::Avx512 => unsafe {
+                    self.simd.mask_store_ptr_u32s(mask, at.cast(), cast(vector))
+                },
+                // Other masked stores are emulated, on AMD's processors in microcode.
+                Last::Masked(_, bytes) if j == N - 1 => {
+                    let (from, mut done) = ((&raw const vector).cast::<u8>(), 0);
+                    for piece in [16, 8, 4] {
+                        if piece >= Self::ELEMENT && bytes & piece != 0 {
+                            // SAFETY: the pieces add up to the part of the vector within the row.
+                            unsafe { at.add(done).copy_from_nonoverlapping(from.add(done), piece) };
+                            done += piece;
+                        }
+                    }
+                }
+                // SAFETY: the whole vector is within the row.
+                _ => unsafe { at.cast::<R::Vector<S>>().write_unaligned(vector) },
+            }
         }
     }
 }
@@ -334,7 +372,8 @@ mod tests {
         };
         let tables =
             [table(rows, 1), table(depth, rows), table(depth, columns), table(rows, columns + 1)];
-        let args = TileArgs {
+        let list = [std::ptr::null(); 2];
+        let mut args = TileArgs {
             a: a.as_ptr(),
             a_rows: tables[0].as_ptr(),
             a_depth: tables[1].as_ptr(),
@@ -345,9 +384,13 @@ mod tests {
             depth,
             columns,
             accumulate: accumulate.into(),
+            ahead: list.as_ptr(),
+            ahead_end: list.as_ptr_range().end,
+            ahead_spacing: 1,
         };
         // SAFETY: the tile is one that the host can run, and the tables describe the tensors.
-        unsafe { tile(&args) };
+        unsafe { tile(&mut args) };
+        assert_eq!(args.ahead, list[depth.min(2)..].as_ptr());
         let actual: Vec<_> = c.scalars().map(complex).collect();
         let expected = expected.unwrap().to_vec::<Complex<f64>>().unwrap();
         assert_eq!(actual, expected, "{dtype} {rows}x{columns}x{depth}");
@@ -363,7 +406,9 @@ mod tests {
                         let tile = table(isa).unwrap()[index].unwrap();
                         let full = vectors * isa.lanes(dtype);
                         check(tile, dtype, [rows, full, 3], true);
-                        check(tile, dtype, [rows, full + 1 - isa.lanes(dtype), 2], rows % 2 == 0);
+                        for short in 1..isa.lanes(dtype) {
+                            check(tile, dtype, [rows, full - short, 2], (rows + short) % 2 == 0);
+                        }
                         check(tile, dtype, [rows, full, 0], false);
                     }
                 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 use tfc_ir::Dim;
+use tfc_ir::cost::NEGLIGIBLE;
 use tfc_ir::kernel::{Axis, Kernel, Operand, volume};
 
 use super::walk::{Cursor, Loop};
@@ -12,9 +13,6 @@ use crate::loops::V;
 
 /// The lengths to which a long axis is cut, so that a block has room for other axes too.
 const PIECE: std::ops::RangeInclusive<usize> = 12..=64;
-
-/// An operand this many times smaller than another has no say in the order of their axes.
-const NEGLIGIBLE: f64 = 8.0;
 
 /// Those of `operands` that are large enough for the order of access to matter.
 pub(super) fn weighty(kernel: &Kernel, operands: &[Operand]) -> Vec<Operand> {

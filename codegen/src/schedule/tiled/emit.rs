@@ -4,13 +4,16 @@
 //! order. Tasks that follow each other share their columns, so a block of `b` that is the whole
 //! depth is packed once for all of them.
 
+use std::ops::Range;
+
 use tfc_ir::Dim;
 use tfc_ir::kernel::{Kernel, Operand, Term, volume};
 
+use super::ahead::Ahead;
 use super::pack::{Packer, Source};
 use super::table::Scratch;
 use super::tile::{Columns, Depth, Multiplier, Rows};
-use super::{LIGHT_ROWS, Tiled};
+use super::{REPAYING_ROWS, Tiled};
 use crate::frame::Frame;
 use crate::loops::V;
 use crate::schedule::blocks::{Block, take_digit};
@@ -58,6 +61,16 @@ struct Emitter<'f, 'a> {
     c_runs: V<'a>,
     /// The block that tiles write in place of the output.
     staged: Option<V<'a>>,
+    ahead: Option<Ahead<'a>>,
+}
+
+/// A block of the output, and the blocks of depth to sum for it.
+struct Task<'a> {
+    rows: Block<'a>,
+    columns: Block<'a>,
+    steps: Range<V<'a>>,
+    /// Whether the task before it had other columns.
+    starts_columns: V<'a>,
 }
 
 /// One task at one block of depth.
@@ -77,7 +90,7 @@ impl Tiled<'_> {
         let tasks =
             self.rows.count() * self.columns.count() * self.parts.count * self.batch.count();
         // Each call packs `b` anew, which enough rows must repay.
-        let repaying = if self.packs_b { LIGHT_ROWS.div_ceil(self.rows.size()) } else { 1 };
+        let repaying = if self.packs_b { REPAYING_ROWS.div_ceil(self.rows.size()) } else { 1 };
         let grain = repaying
             .min(self.rows.count().estimate() as usize)
             .min(tasks.estimate() as usize / self.shares);
@@ -116,12 +129,16 @@ impl<'f, 'a> Emitter<'f, 'a> {
             packed,
         };
         let packed_a = plan.packs_a.map(|rows| {
-            packed(Packer::new(plan, plan.a, &plan.rows.inner, tile.rows, frame.target()), rows, 1)
+            packed(
+                Packer::new(plan, plan.a, [&plan.rows.inner, &[]], tile.rows, frame.target()),
+                rows,
+                1,
+            )
         });
         let packed_b = plan.packs_b.then(|| {
             let runs = plan.columns.size() / plan.run_size();
             packed(
-                Packer::new(plan, plan.b, run, tile.columns(), frame.target()),
+                Packer::new(plan, plan.b, [run, between_runs], tile.columns(), frame.target()),
                 plan.run_size(),
                 runs,
             )
@@ -139,37 +156,52 @@ impl<'f, 'a> Emitter<'f, 'a> {
             },
             c_runs: scratch.offsets(between_runs, Operand::OUTPUT),
             staged: plan.staged.then(|| scratch.take(staged_rows * plan.staged_row_bytes())),
+            ahead: Ahead::new(plan, scratch, frame.target()),
         }
     }
 
     fn tasks(&self, call: &Call<'a>) {
-        let (plan, frame, code) = (self.plan, self.frame, self.frame.code);
-        code.for_each(call.tasks.clone(), 1, |task| {
-            let mut digits = task;
-            let [rows, columns, part, matrix] =
-                [plan.rows.count(), plan.columns.count(), plan.parts.count, plan.batch.count()]
-                    .map(|base| take_digit(frame, &mut digits, base));
-            let (origin, steps) = plan.parts.enter(frame, &call.origin, part, plan.depth_steps());
-            let origin = plan.batch.enter(frame, &origin, matrix).origin;
+        let (plan, code) = (self.plan, self.frame.code);
+        code.for_each(call.tasks.clone(), 1, |number| {
+            let Task { rows, columns, steps, starts_columns } = self.task(call, number);
             let has_new_b = match plan.depth_steps() == plan.parts.count {
-                true => rows.eq(0) | task.eq(call.tasks.start),
+                true => starts_columns | number.eq(call.tasks.start),
                 false => code.index(1),
             };
-            let columns = plan.columns.enter(frame, &origin, columns);
-            let rows = plan.rows.enter(frame, &columns.origin, rows);
-
-            let first = steps.start;
-            code.for_each(steps, 1, |index| {
+            let ahead = self.ahead.as_ref().map(|ahead| (ahead, self.task(call, number + 1)));
+            code.for_each(steps.clone(), 1, |index| {
                 let step = self.step(&rows, &columns, index);
                 code.when(has_new_b, || {
                     self.pack(&self.b, &step, self.b.lines, step.runs, step.run_len)
                 });
-                self.multiply(&step, index.ne(first));
+                if let Some((ahead, next)) = &ahead {
+                    let is_last = (index + 1).eq(steps.end);
+                    let origins = next.rows.origin.0.values().zip(rows.origin.0.values());
+                    let origin = origins.map(|(&next, &this)| is_last.select(next, this));
+                    let index = is_last.select(next.steps.start, index + 1);
+                    ahead.fill(
+                        &plan.depth.enter(self.frame, &Cursor(origin.collect()), index).origin,
+                    );
+                }
+                self.multiply(&step, index.ne(steps.start));
             });
             if let Some(staged) = self.staged {
                 self.finish(staged, rows, columns);
             }
         });
+    }
+
+    /// The task with this `number`. Past the last one, the numbers start again.
+    fn task(&self, call: &Call<'a>, mut number: V<'a>) -> Task<'a> {
+        let (plan, frame) = (self.plan, self.frame);
+        let [row_block, column_block, part, matrix] =
+            [plan.rows.count(), plan.columns.count(), plan.parts.count, plan.batch.count()]
+                .map(|base| take_digit(frame, &mut number, base));
+        let (origin, steps) = plan.parts.enter(frame, &call.origin, part, plan.depth_steps());
+        let origin = plan.batch.enter(frame, &origin, matrix).origin;
+        let columns = plan.columns.enter(frame, &origin, column_block);
+        let rows = plan.rows.enter(frame, &columns.origin, row_block);
+        Task { rows, columns, steps, starts_columns: row_block.eq(0) }
     }
 
     fn step(&self, rows: &Block<'a>, columns: &Block<'a>, index: V<'a>) -> Step<'a> {
@@ -213,21 +245,20 @@ impl<'f, 'a> Emitter<'f, 'a> {
         let (plan, code) = (self.plan, self.frame.code);
         let (a_depth, b_depth) = (self.a.tile_steps(), self.b.tile_steps());
         let depth = Depth { a_depth, b_depth, depth: step.depth, accumulate };
-        let multiplier = Multiplier::new(self.frame, plan, depth);
+        let multiplier = Multiplier::new(self.frame, plan, depth, self.ahead.as_ref());
         let strip = plan.packs_a.unwrap_or(plan.rows.size());
         let end = if strip >= plan.rows.size() { code.index(1) } else { step.rows };
         code.for_each(code.index(0)..end, strip, |first| {
             let count = (step.rows - first).min(strip);
             self.pack(&self.a, step, self.a.lines + first * 8, code.index(1), count);
             let for_rows = |body: &dyn Fn(&Rows<'a>)| self.for_rows(step, first, count, body);
-            // The operand of the outer loop is the one that stays in the level-1 cache.
-            if plan.packs_b || plan.rows.size() > plan.columns.size() {
-                for_rows(&|rows| {
-                    self.for_columns(step, &|columns| multiplier.multiply(rows, columns))
-                });
-            } else {
+            if plan.columns_stay {
                 self.for_columns(step, &|columns| {
                     for_rows(&|rows| multiplier.multiply(rows, columns))
+                });
+            } else {
+                for_rows(&|rows| {
+                    self.for_columns(step, &|columns| multiplier.multiply(rows, columns))
                 });
             }
         });

@@ -5,6 +5,7 @@
 //! memory ("blocked"). Where one operand is tiny, the other passes through the tiles once, straight
 //! from where it lies ("streaming").
 
+mod ahead;
 mod emit;
 mod pack;
 mod table;
@@ -12,6 +13,7 @@ mod tile;
 
 use std::fmt;
 
+use itertools::{Itertools, iproduct};
 use tfc_ir::cost::{self, LINE_BYTES, TileShape, Tiling};
 use tfc_ir::kernel::{Algebra, Axis, Contraction, Kernel, Operand, contiguous_run, volume};
 use tfc_ir::{Dim, Target};
@@ -20,17 +22,11 @@ use tfc_runtime::DType;
 use super::blocks::{Blocks, arrange, weighty};
 use super::split::Parts;
 
-/// The most rows or columns in a block, which bounds the tables.
-const MAX_BLOCK: usize = 1024;
+/// The rows that repay packing a block of `b`.
+const REPAYING_ROWS: usize = 256;
 
-/// The most depth in a block.
-const MAX_DEPTH: usize = 512;
-
-/// The rows in a block when its task packs nothing that the next could not reuse.
-const LIGHT_ROWS: usize = 256;
-
-/// The separate runs of memory that a core can prefetch at once.
-const STREAMS: usize = 32;
+/// The lines in a set of the level-1 cache.
+const WAYS: usize = 8;
 
 /// Packing an operand pays once tiles read each element this many times.
 const PACKING_REUSE: usize = 4;
@@ -58,6 +54,8 @@ pub(super) struct Tiled<'k> {
     /// How many rows of `a` to pack at a time, if it is packed.
     packs_a: Option<usize>,
     packs_b: bool,
+    /// Whether a tile's columns stay while the rows pass by them, rather than the other way round.
+    columns_stay: bool,
     staged: bool,
     /// The threads that the work is enough for.
     shares: usize,
@@ -71,7 +69,8 @@ impl<'k> Tiled<'k> {
         shares: usize,
         target: &Target,
     ) -> Self {
-        let Tiling { product, tile, staged } = tiling;
+        let Tiling { product, tile, limits: [row_limit, column_limit, depth_limit], staged } =
+            tiling;
         let Contraction { dtype, algebra, a, b, .. } = product;
         let (size, c) = (dtype.size(), Operand::OUTPUT);
         let order = |axes, lead: &[usize], operands: [Operand; 2]| {
@@ -81,22 +80,9 @@ impl<'k> Tiled<'k> {
         let batch = Blocks::new(&order(&product.batch, &[], [a, c]), 1, 1);
         let rows = order(&product.rows, &[], [a, c]);
         let columns = order(&product.columns, &lead, [b, c]);
-        let depth =
-            depth_blocks(&order(&product.depth, &[], [a, b]), parts, tile.rows * size, target);
+        let depth = depth_blocks(&order(&product.depth, &[], [a, b]), parts, depth_limit);
         let parts = parts.at_most(depth.count());
 
-        // A block of `b` stays in the level-2 cache while all rows pass by it.
-        let few_rows = cost::extent(&rows) <= (PACKING_REUSE * tile.rows) as f64;
-        let b_bytes = target.l2_bytes / if few_rows { 4 } else { 2 };
-        let column_limit = (b_bytes / (depth.size() * size)).clamp(tile.columns(), MAX_BLOCK);
-        let row_limit = match (depth.count() == Dim::ONE, staged) {
-            (true, false) => LIGHT_ROWS,
-            (true, true) => {
-                let width = cost::extent(&columns).min(column_limit as f64) as usize;
-                (target.l2_bytes / 8 / (width * size)).clamp(tile.rows, MAX_BLOCK)
-            }
-            (false, _) => MAX_BLOCK,
-        };
         let others = (batch.count() * parts.count).estimate();
         let [rows, columns] =
             balance([&rows, &columns], [row_limit, column_limit], tile, others, shares);
@@ -119,8 +105,10 @@ impl<'k> Tiled<'k> {
             run_axes: 0,
             packs_a: None,
             packs_b: true,
+            columns_stay: false,
         };
         plan.choose_packing(target);
+        plan.columns_stay = plan.should_columns_stay(target);
         plan
     }
 
@@ -131,18 +119,64 @@ impl<'k> Tiled<'k> {
             if self.staged { columns.len() } else { side_by_side(columns, Operand::OUTPUT, size) };
 
         let passes_over_b = self.rows.size().div_ceil(self.tile.rows);
-        let small_b = self.columns.size() * depth * size <= target.l1_bytes / 2;
-        let streams_b = passes_over_b < PACKING_REUSE && depth <= STREAMS;
-        let in_place = usable(self.b) && side_by_side(columns, self.b, size) >= self.run_axes;
-        self.packs_b = !(in_place && (small_b || streams_b));
-
         let passes_over_a = self.columns.size().div_ceil(self.tile.columns());
-        let along_depth =
-            self.depth.inner.first().is_some_and(|axis| axis.distance(self.a) <= size as f64);
-        let small_a = self.rows.size() * depth * size <= target.l1_bytes / 2;
-        let in_place = along_depth || small_a || passes_over_a < PACKING_REUSE;
-        let tiles = (target.l2_bytes / 8 / (self.tile.rows * depth * size)).clamp(1, passes_over_b);
-        self.packs_a = (!(usable(self.a) && in_place)).then_some(tiles * self.tile.rows);
+        let far_b = self.b_bytes() > target.l2_bytes;
+        let repeats = passes_over_b * self.rows.count().estimate() as usize;
+        let suits = self.b_bytes() <= target.l1_bytes / 2
+            || passes_over_b == 1
+            || repeats <= 2 * PACKING_REUSE
+                && self.spreads(self.b, columns, self.tile.columns(), target);
+        let is_adjacent = side_by_side(columns, self.b, size) >= self.run_axes;
+        self.packs_b = !(usable(self.b) && is_adjacent && suits);
+
+        let suits = passes_over_a < PACKING_REUSE
+            || self.rows.size() * depth * size <= target.l1_bytes / 2
+            || !far_b && self.spreads(self.a, &self.rows.inner, self.tile.rows, target);
+        let bytes = target.l2_bytes / if far_b { 4 } else { 8 };
+        let tiles = (bytes / (self.tile.rows * depth * size)).clamp(1, passes_over_b);
+        let tiles = passes_over_b.div_ceil(passes_over_b.div_ceil(tiles));
+        self.packs_a = (!(usable(self.a) && suits)).then_some(tiles * self.tile.rows);
+    }
+
+    /// Whether the level-1 cache can hold what one tile reads of `operand` where it lies: the first
+    /// `count` points of `lines`, at each step of depth. Large strides often share a few of its sets.
+    fn spreads(&self, operand: Operand, lines: &[Axis], count: usize, target: &Target) -> bool {
+        let offsets = |axes: &[Axis], count: usize| {
+            axes.iter().fold(vec![0_usize], |inner, axis| {
+                let stride = axis.distance(operand) as usize;
+                let points = iproduct!(0..axis.extent.estimate() as usize, &inner).take(count);
+                points.map(|(index, at)| at.wrapping_add(index.wrapping_mul(stride))).collect()
+            })
+        };
+        let (mut lines, mut steps) =
+            (offsets(lines, count), offsets(&self.depth.inner, usize::MAX));
+        lines.dedup_by_key(|offset| *offset / LINE_BYTES);
+        steps.dedup_by_key(|offset| *offset / LINE_BYTES);
+        let touched =
+            iproduct!(lines, &steps).map(|(line, &at)| line.wrapping_add(at) / LINE_BYTES);
+        let mut sets = vec![0; (target.l1_bytes / LINE_BYTES / WAYS).max(1)];
+        let mask = (1 << sets.len().ilog2()) - 1;
+        touched.sorted_unstable().dedup().for_each(|line| sets[line & mask] += 1);
+        sets.into_iter().all(|lines| lines <= WAYS)
+    }
+
+    fn should_columns_stay(&self, target: &Target) -> bool {
+        let nearest = |axes: &[Axis]| {
+            axes.iter().map(|axis| axis.distance(Operand::OUTPUT)).fold(f64::INFINITY, f64::min)
+        };
+        let (depth, between_runs) = (self.depth.size(), &self.columns.inner[self.run_axes..]);
+        let rows_continue = !self.staged
+            && self.run_size() <= 2 * self.tile.columns()
+            && nearest(&self.rows.inner) < nearest(between_runs)
+            && self.rows.size() * depth * self.dtype.size() <= target.l1_bytes
+            && !between_runs.is_empty();
+        let few_rows = self.rows.size() <= self.columns.size();
+        self.b_bytes() > target.l2_bytes || rows_continue || few_rows && !self.packs_b
+    }
+
+    /// The size of a block of `b`.
+    fn b_bytes(&self) -> usize {
+        self.columns.size() * self.depth.size() * self.dtype.size()
     }
 
     pub fn name(&self) -> &'static str {
@@ -179,6 +213,9 @@ impl fmt::Display for Tiled<'_> {
         writeln!(f, "{} matrices; depth in {depth}", batch.count())?;
         writeln!(f, "rows in {rows}, of {a} {}", place(self.packs_a.is_some()))?;
         write!(f, "columns in {columns}, of {b} {}", place(self.packs_b))?;
+        if self.columns_stay {
+            f.write_str(", staying")?;
+        }
         if self.staged { f.write_str("; staged") } else { Ok(()) }
     }
 }
@@ -202,17 +239,17 @@ fn side_by_side(axes: &[Axis], operand: Operand, size: usize) -> usize {
     run.into_iter().enumerate().take_while(|(expected, found)| expected == found).count()
 }
 
-/// Blocks of depth so short that the rows of `a` in one tile stay in the level-1 cache.
-fn depth_blocks(axes: &[Axis], parts: Parts, tile_column_bytes: usize, target: &Target) -> Blocks {
-    let limit = (target.l1_bytes / 3 / tile_column_bytes).clamp(1, MAX_DEPTH) as f64;
+/// Blocks of depth within `limit`, of which each of `parts` gets as many.
+fn depth_blocks(axes: &[Axis], parts: Parts, limit: usize) -> Blocks {
     let (length, parts) = (cost::extent(axes), parts.count.estimate());
     let even = match volume(axes).as_usize() {
-        // A little more than fits is cheaper than a second pass over the output.
-        Some(_) if length <= 1.5 * limit && parts == 1.0 => length,
-        Some(_) => (length / (parts * (length / parts / limit).ceil())).ceil(),
+        Some(_) => (length / (parts * (length / parts / limit as f64).ceil())).ceil() as usize,
         None => limit,
     };
-    Blocks::new(axes, (even as usize).max(1), 1)
+    // Whole axes that are a little too long beat halves of the last one.
+    let mut volumes = (1..axes.len()).filter_map(|count| volume(&axes[..count]).as_usize());
+    let whole = volumes.find(|volume| (even..=even * 3 / 2).contains(volume) && parts == 1.0);
+    Blocks::new(axes, whole.unwrap_or(even).max(1), 1)
 }
 
 /// Blocks of rows and of columns within `limits`, made smaller until `shares` threads can divide

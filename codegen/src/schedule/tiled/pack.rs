@@ -25,8 +25,18 @@ pub(super) struct Packer {
     pub panel_bytes: usize,
     /// Lines come in pieces of this many that are side by side in the source.
     piece: usize,
-    /// Whether the source's cache lines run along depth, which then gets the inner loop.
-    along_depth: bool,
+    /// What the source's cache lines run along, which gets the inner loop.
+    inner: Direction,
+    /// The turns of that loop that go at once. If several, they are side by side in the source, and
+    /// squares of this many lines are transposed in registers.
+    square: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Lines,
+    Depth,
+    Runs,
 }
 
 /// One block to pack.
@@ -53,11 +63,12 @@ struct Group<'a> {
 }
 
 impl Packer {
-    /// A packer for `operand`, whose runs of lines are boxes with the axes `run`.
+    /// A packer for `operand`, whose runs of lines are boxes with the axes `run`, and lie
+    /// along `between_runs`.
     pub fn new(
         plan: &Tiled,
         operand: Operand,
-        run: &[Axis],
+        [run, between_runs]: [&[Axis]; 2],
         width: usize,
         target: &Target,
     ) -> Self {
@@ -75,7 +86,25 @@ impl Packer {
         };
         // An odd number of cache lines spreads the panels over the cache's sets.
         let panel_lines = (plan.depth.size() * width * packed.size()).div_ceil(LINE_BYTES) | 1;
-        let along_depth = nearest(&plan.depth.inner) < nearest(run);
+        let directions = [
+            (Direction::Lines, run),
+            (Direction::Depth, &plan.depth.inner[..]),
+            (Direction::Runs, between_runs),
+        ];
+        let (inner, axes) = directions
+            .into_iter()
+            .min_by(|a, b| nearest(a.1).total_cmp(&nearest(b.1)))
+            .expect("there are directions");
+        let adjacent = side_by_side(axes, operand, source.size());
+        let length = volume(&axes[..adjacent]).as_usize().expect("a block has constant extents");
+        let fits = |square: &usize| {
+            width.is_multiple_of(*square)
+                && square * packed.size() <= target.vector_bytes
+                && length >= *square
+                && (adjacent == axes.len() || length.is_multiple_of(*square))
+        };
+        let transposes = inner != Direction::Lines && source == packed && piece == 1;
+        let square = [8, 4].into_iter().find(fits).filter(|_| transposes && packed.size() <= 8);
         Self {
             vector_bytes: target.vector_bytes,
             source,
@@ -83,7 +112,8 @@ impl Packer {
             width,
             panel_bytes: panel_lines * LINE_BYTES,
             piece,
-            along_depth,
+            inner,
+            square: square.unwrap_or(1),
         }
     }
 
@@ -100,70 +130,100 @@ impl Packer {
     /// Packs `source` to `target`, with runs that are `run_bytes` apart.
     pub fn pack<'a>(&self, source: &Source<'a>, target: V<'a>, run_bytes: usize) {
         let code = target.code;
-        let step =
-            |k: V<'a>| (source.origin + source.steps.word(k).load_word(), k * self.step_bytes());
-        let offsets = |group: Group<'a>| -> Vec<V<'a>> {
-            (0..group.count)
-                .step_by(self.piece)
-                .map(|line| group.offsets.at(8 * line).load_word())
-                .collect()
+        let step = |k: V<'a>| source.steps.word(k).load_word();
+        let first_line = |run: V<'a>| source.lines + run * source.run_len * 8;
+        let for_groups = |run: V<'a>, target: V<'a>, body: &dyn Fn(Group<'a>)| {
+            self.for_groups(first_line(run), source.run_len, target + run * run_bytes, body)
         };
-        if self.along_depth {
-            self.for_groups(source, target, run_bytes, &|group| {
-                let offsets = offsets(group);
-                code.repeat(source.depth, |k| self.copy(group, &offsets, step(k)));
-            });
-        } else {
-            code.repeat(source.depth, |k| {
-                let step = step(k);
-                self.for_groups(source, target, run_bytes, &|group| {
-                    self.copy(group, &offsets(group), step)
+        match self.inner {
+            Direction::Lines => code.repeat(source.depth, |k| {
+                let (origin, target) = (source.origin + step(k), target + k * self.step_bytes());
+                code.repeat(source.runs, |run| {
+                    for_groups(run, target, &|group| {
+                        self.copy(group, &self.offsets(group), origin, group.target)
+                    })
                 });
-            });
+            }),
+            Direction::Depth => code.repeat(source.runs, |run| {
+                for_groups(run, target, &|group| {
+                    self.sweep(group, source.depth, self.step_bytes(), &|k| source.origin + step(k))
+                })
+            }),
+            // Runs differ only in where they start, so the offsets of the first serve for all.
+            Direction::Runs => code.repeat(source.depth, |k| {
+                let origin = source.origin + step(k);
+                for_groups(code.index(0), target + k * self.step_bytes(), &|group| {
+                    let origin = |run| origin + first_line(run).at(0).load_word();
+                    self.sweep(group, source.runs, run_bytes, &origin)
+                })
+            }),
         }
     }
 
+    /// Goes through a run of `lines` lines, whose offsets are in the table `offsets`.
     fn for_groups<'a>(
         &self,
-        source: &Source<'a>,
+        offsets: V<'a>,
+        lines: V<'a>,
         target: V<'a>,
-        run_bytes: usize,
         body: &dyn Fn(Group<'a>),
     ) {
-        let code = target.code;
-        let size = self.packed.size();
-        code.repeat(source.runs, |run| {
-            let (offsets, target) =
-                (source.lines + run * source.run_len * 8, target + run * run_bytes);
-            let panel = |panel: V<'a>| {
-                (offsets + panel * (8 * self.width), target + panel * self.panel_bytes)
-            };
-            let groups = |(offsets, target): (V<'a>, V<'a>), lines: usize| {
-                let most = MAX_HELD_OFFSETS * self.piece;
-                for first in (0..lines).step_by(most) {
-                    let count = most.min(lines - first);
-                    body(Group {
-                        offsets: offsets + 8 * first,
-                        count,
-                        target: target + first * size,
-                    });
-                }
-            };
-            let (full, rest) = (source.run_len / self.width, source.run_len % self.width);
-            code.repeat(full, |index| groups(panel(index), self.width));
-            let (offsets, target) = panel(full);
-            match rest.known() {
-                Some(rest) => groups((offsets, target), rest as usize),
-                None => {
-                    code.repeat(rest, |line| groups((offsets + line * 8, target + line * size), 1))
-                }
+        let (code, size) = (target.code, self.packed.size());
+        let panel =
+            |panel: V<'a>| (offsets + panel * (8 * self.width), target + panel * self.panel_bytes);
+        let groups = |(offsets, target): (V<'a>, V<'a>), lines: usize| {
+            let most = MAX_HELD_OFFSETS * self.piece;
+            for first in (0..lines).step_by(most) {
+                let count = most.min(lines - first);
+                body(Group { offsets: offsets + 8 * first, count, target: target + first * size });
             }
+        };
+        let (full, rest) = (lines / self.width, lines % self.width);
+        code.repeat(full, |index| groups(panel(index), self.width));
+        let (offsets, target) = panel(full);
+        match rest.known() {
+            Some(rest) => groups((offsets, target), rest as usize),
+            None => code.repeat(rest, |line| groups((offsets + line * 8, target + line * size), 1)),
+        }
+    }
+
+    /// The offsets of the pieces of `group`.
+    fn offsets<'a>(&self, group: Group<'a>) -> Vec<V<'a>> {
+        let starts = (0..group.count).step_by(self.piece);
+        starts.map(|line| group.offsets.at(8 * line).load_word()).collect()
+    }
+
+    /// Copies `group` from each of `count` origins, to places that are `stride` bytes apart.
+    fn sweep<'a>(
+        &self,
+        group: Group<'a>,
+        count: V<'a>,
+        stride: usize,
+        origin: &dyn Fn(V<'a>) -> V<'a>,
+    ) {
+        let (code, offsets, size) = (count.code, self.offsets(group), self.packed.size());
+        let mut done = code.index(0);
+        if self.square > 1 && group.count.is_multiple_of(self.square) {
+            let ty = if size == 4 { Lane::F32 } else { Lane::integer(size) }.times(self.square);
+            done = count - count % self.square;
+            code.for_each(code.index(0)..done, self.square, |index| {
+                let (origin, target) = (origin(index), group.target + index * stride);
+                for (square, offsets) in offsets.chunks(self.square).enumerate() {
+                    let lines = offsets.iter().map(|&offset| (origin + offset).at(0).load(ty));
+                    for (turn, vector) in transposed(lines.collect()).into_iter().enumerate() {
+                        target.at(turn * stride + square * ty.bytes()).store(vector);
+                    }
+                }
+            });
+        }
+        code.for_each(done..count, 1, |index| {
+            self.copy(group, &offsets, origin(index), group.target + index * stride)
         });
     }
 
     /// Copies one step of depth of a group whose pieces start at `offsets`.
-    fn copy<'a>(&self, group: Group<'a>, offsets: &[V<'a>], (origin, step): (V<'a>, V<'a>)) {
-        let (size, target) = (self.packed.size(), group.target + step);
+    fn copy<'a>(&self, group: Group<'a>, offsets: &[V<'a>], origin: V<'a>, target: V<'a>) {
+        let size = self.packed.size();
         for (first, &offset) in (0..group.count).step_by(self.piece).zip(offsets) {
             let (from, to) = ((origin + offset).at(0), target.at(first * size));
             if self.source == self.packed {
@@ -174,6 +234,32 @@ impl Packer {
             }
         }
     }
+}
+
+/// The columns of a square of `rows`. Processors shuffle fastest within 16 bytes, or by whole
+/// sections of 16 bytes, so each round does only one of these.
+fn transposed(mut rows: Vec<V<'_>>) -> Vec<V<'_>> {
+    let count = rows.len();
+    let section = (16 / rows[0].ty.lane.bytes()).min(count);
+    for apart in (section.ilog2()..count.ilog2()).map(|round| 1 << round) {
+        let exchange = |row: usize| {
+            let (upper, lower) = (rows[row & !apart], rows[row | apart]);
+            let source = |lane: usize| if lane & apart == 0 { 0 } else { count };
+            upper.shuffle(lower, |lane| source(lane) + (lane & !apart) + (row & apart))
+        };
+        rows = (0..count).map(exchange).collect();
+    }
+    for _ in 0..section.ilog2() {
+        let interleave = |row: usize| {
+            let first = row - row % section + row % section / 2;
+            rows[first].shuffle(rows[first + section / 2], |lane| {
+                let start = lane - lane % section + row % 2 * section / 2;
+                lane % 2 * count + start + lane % section / 2
+            })
+        };
+        rows = (0..count).map(interleave).collect();
+    }
+    rows
 }
 
 fn copy_bytes<'a>(from: Address<'a>, to: Address<'a>, bytes: usize, vector_bytes: usize) {

@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use tfc_runtime::abi::{Functions, MAX_TILE_ROWS, TileArgs, tile_index};
 
 use super::Tiled;
+use super::ahead::Ahead;
 use crate::element::{Access, Accumulator, Elements};
 use crate::frame::Frame;
 use crate::loops::V;
@@ -42,13 +43,24 @@ pub(super) struct Multiplier<'f, 'a> {
 }
 
 impl<'f, 'a> Multiplier<'f, 'a> {
-    pub fn new(frame: &'f Frame<'a>, plan: &'f Tiled<'f>, depth: Depth<'a>) -> Self {
+    pub fn new(
+        frame: &'f Frame<'a>,
+        plan: &'f Tiled<'f>,
+        depth: Depth<'a>,
+        ahead: Option<&Ahead<'a>>,
+    ) -> Self {
         let runtime = tile_index(plan.dtype, 1, 1).filter(|_| plan.runtime_tiles).map(|smallest| {
             let args = frame.code.stack(size_of::<TileArgs>());
             args.at(offset_of!(TileArgs, a_depth)).store(depth.a_depth);
             args.at(offset_of!(TileArgs, b_depth)).store(depth.b_depth);
             args.at(offset_of!(TileArgs, depth)).store(depth.depth);
             args.at(offset_of!(TileArgs, accumulate)).store(depth.accumulate);
+            let none = frame.code.index(0);
+            let list = ahead.map_or(none..none, |ahead| ahead.list.clone());
+            let spacing = frame.code.index(ahead.map_or(0, |ahead| ahead.spacing));
+            args.at(offset_of!(TileArgs, ahead)).store(list.start);
+            args.at(offset_of!(TileArgs, ahead_end)).store(list.end);
+            args.at(offset_of!(TileArgs, ahead_spacing)).store(spacing);
             (frame.functions() + (offset_of!(Functions, tiles) + 8 * smallest), args)
         });
         Self { frame, plan, depth, runtime }
