@@ -16,6 +16,8 @@ pub enum Emitter {
 
 /// An emitter that is set up for one kind of processor.
 pub trait Emit {
+    fn name(&self) -> &'static str;
+
     /// The function in the emitter's own IR, before it is optimised.
     fn ir(&self, function: &Function) -> String;
 

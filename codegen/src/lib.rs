@@ -102,7 +102,7 @@ pub fn listing(plan: &Plan, settings: &Settings, listing: Listing) -> Result<Str
     let emitters = Assignment::new(settings.backend, plan, &settings.target);
     let module = host::generate(plan, &Interface::of(plan), &emitters, Purpose::Calls)?;
     let text = |emitter: &dyn Emit, function: &Function| match listing {
-        Listing::Loops => Ok(function.to_string()),
+        Listing::Loops => Ok(format!("; for {}\n{function}", emitter.name())),
         Listing::EmitterIr => Ok(emitter.ir(function)),
         Listing::Asm => emitter.assembly(function),
     };

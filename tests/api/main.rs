@@ -1,6 +1,7 @@
 //! The `tfc` library as a user meets it. Expected values are NumPy's, and each case of an op runs
 //! both as native code and in the interpreter.
 
+mod backends;
 mod cache;
 mod compositions;
 mod control;

@@ -170,10 +170,6 @@ impl Translator<'_> {
         if op == Binary::Mul && register(ty) == types::I8X16 {
             return self.multiply_bytes([a, b]);
         }
-        let picks = matches!(op, Binary::Min | Binary::Max);
-        if picks && float && ty.lanes > 1 && cfg!(target_arch = "x86_64") {
-            return self.float_extreme(op, ty, [a, b]);
-        }
         let ins = self.builder.ins();
         match op {
             Binary::Add if float => ins.fadd(a, b),
@@ -197,27 +193,6 @@ impl Translator<'_> {
             Binary::Or => ins.bor(a, b),
             Binary::Xor => ins.bxor(a, b),
         }
-    }
-
-    /// The minimum or maximum in 3 or 5 x86 instructions, where Cranelift's own take 8 because they
-    /// make a NaN canonical.
-    ///
-    /// A compare and a select make one instruction, which picks its second operand for a NaN or two
-    /// zeros. So both orders are tried, and the bits of the two results joined.
-    fn float_extreme(&mut self, op: Binary, ty: Type, [a, b]: [Value; 2]) -> Value {
-        let [one, other] = [[a, b], [b, a]].map(|[a, b]| {
-            let wins =
-                self.compare(Compare::Lt, ty, if op == Binary::Min { [a, b] } else { [b, a] });
-            let wins = self.reinterpret(register(ty), wins);
-            self.builder.ins().bitselect(wins, a, b)
-        });
-        if op == Binary::Min {
-            return self.builder.ins().bor(one, other);
-        }
-        let unordered = self.builder.ins().fcmp(FloatCC::Unordered, a, b);
-        let nan = self.reinterpret(register(ty), unordered);
-        let larger = self.builder.ins().band(one, other);
-        self.builder.ins().bor(larger, nan)
     }
 
     fn any(&mut self, ty: Type, mask: Value) -> Value {
@@ -249,6 +224,7 @@ impl Translator<'_> {
             Compare::Le => (IntCC::SignedLessThanOrEqual, FloatCC::LessThanOrEqual),
             Compare::ULt => (IntCC::UnsignedLessThan, FloatCC::LessThan),
             Compare::ULe => (IntCC::UnsignedLessThanOrEqual, FloatCC::LessThanOrEqual),
+            Compare::Unordered => (IntCC::NotEqual, FloatCC::Unordered),
         };
         let ins = self.builder.ins();
         let holds =

@@ -72,6 +72,10 @@ impl Cranelift {
 }
 
 impl Emit for Cranelift {
+    fn name(&self) -> &'static str {
+        "Cranelift"
+    }
+
     fn ir(&self, function: &Function) -> String {
         control::translate(function, &*self.0).display().to_string()
     }

@@ -158,6 +158,7 @@ impl Translator<'_> {
             Compare::Le => ("icmp sle", "fcmp ole"),
             Compare::ULt => ("icmp ult", "fcmp olt"),
             Compare::ULe => ("icmp ule", "fcmp ole"),
+            Compare::Unordered => ("icmp ne", "fcmp uno"),
         };
         let name = if ty.lane.is_float() { float } else { integer };
         self.push(repeat("i1", ty.lanes), format_args!("{name} {a}, {}", b.name))

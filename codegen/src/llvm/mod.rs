@@ -85,6 +85,10 @@ impl Llvm {
 }
 
 impl Emit for Llvm {
+    fn name(&self) -> &'static str {
+        "LLVM"
+    }
+
     fn ir(&self, function: &Function) -> String {
         control::translate(function)
     }
@@ -101,4 +105,49 @@ impl Emit for Llvm {
 fn bug<E: Display>(function: &Function) -> impl Fn(E) -> Error {
     let name = &function.name;
     move |why| Error::new(ErrorKind::Internal, format!("LLVM cannot compile {name}: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::loops::{Code, Lane};
+
+    const FACTOR: f64 = 1.234_567_89;
+
+    /// Scales a vector by a constant that no instruction can hold, and uses a large stack frame.
+    fn scaling(lanes: usize) -> Function {
+        let code = Code::default();
+        let [address, callee] = code.params();
+        code.call(callee, &[code.stack(1 << 20)]);
+        let factors: Vec<_> = (1..=lanes).map(|lane| FACTOR * lane as f64).collect();
+        let factors: Vec<_> = factors.iter().map(|&f| code.float(Lane::F64.times(1), f)).collect();
+        address.at(0).store(address.at(0).load(Lane::F64.times(lanes)) * code.vector(&factors));
+        code.finish("scaling".into(), String::new())
+    }
+
+    /// The code for [`scaling`] on any host, and the offset of its constant.
+    fn compiled(triple: &str, isa: Isa, lanes: usize) -> (Vec<u8>, usize) {
+        let llvm = Llvm::for_triple(triple.parse().unwrap(), isa).unwrap();
+        let code = llvm.machine_code(&scaling(lanes)).unwrap();
+        let constant = code.windows(8).position(|bytes| bytes == FACTOR.to_le_bytes()).unwrap();
+        (code, constant)
+    }
+
+    #[test]
+    fn avx512_code_finds_its_constant() {
+        let (code, constant) = compiled("x86_64-unknown-linux-gnu", Isa::Avx512, 8);
+        let refers = |end: usize| code[end - 4..end] == ((constant - end) as u32).to_le_bytes();
+        assert!(constant % 64 == 0 && (4..constant).any(refers));
+    }
+
+    #[test]
+    fn aarch64_code_finds_its_constant() {
+        let (code, constant) = compiled("aarch64-unknown-linux-gnu", Isa::Neon, 2);
+        let words: Vec<_> = code.as_chunks().0.iter().map(|&w| u32::from_le_bytes(w)).collect();
+        let at = words.iter().position(|word| word & 0x9f00_0000 == 0x1000_0000).expect("an `adr`");
+        let page = 4 * at as i32 + ((words[at] << 8) as i32 >> 13 << 2);
+        let loads_through_it = 0x3dc0_0000 | (words[at] & 31) << 5;
+        let load = words[at..].iter().find(|&word| word & 0xffc0_03e0 == loads_through_it).unwrap();
+        assert_eq!(page + 16 * (load >> 10 & 0xfff) as i32, constant as i32);
+    }
 }

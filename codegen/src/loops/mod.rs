@@ -131,7 +131,7 @@ pub enum Shift {
     URight,
 }
 
-/// Only `Ne` holds for a NaN.
+/// Only `Ne` and `Unordered` hold for a NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compare {
     Eq,
@@ -140,6 +140,8 @@ pub enum Compare {
     Le,
     ULt,
     ULe,
+    /// Whether either of two floats is a NaN.
+    Unordered,
 }
 
 /// A change to the result's lane type, with the same number of lanes.

@@ -7,6 +7,7 @@ mod circular;
 mod coefficients;
 mod erf;
 mod exp;
+mod extreme;
 mod hyperbolic;
 mod log;
 mod power;
@@ -16,7 +17,7 @@ use tfc_ir::{BinaryOp, UnaryOp};
 use self::coefficients::Polynomial;
 use super::float::Format;
 use crate::frame::Frame;
-use crate::loops::{Lane, Partner, Unary, V};
+use crate::loops::{Binary, Lane, Partner, Unary, V};
 
 /// A polynomial with more terms than this is evaluated as two, whose steps can overlap.
 const LONGEST_CHAIN: usize = 10;
@@ -68,8 +69,8 @@ impl<'a> Math<'_, 'a> {
             BinaryOp::Mul => a * b,
             BinaryOp::Div => a / b,
             BinaryOp::Rem => a.remainder(b),
-            BinaryOp::Max => a.max(b),
-            BinaryOp::Min => a.min(b),
+            BinaryOp::Max => self.extreme(Binary::Max, a, b),
+            BinaryOp::Min => self.extreme(Binary::Min, a, b),
             BinaryOp::Pow => self.pow(a, b),
             BinaryOp::Atan2 => self.atan2(a, b),
             BinaryOp::LogAddExp => self.log_add_exp(a, b),
