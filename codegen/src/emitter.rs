@@ -8,6 +8,9 @@ use crate::cranelift::{self, Cranelift};
 use crate::loops::Function;
 use crate::module::{Module, Routine};
 
+/// LLVM splits a vector of any width, but the parts of a wider one than this would not fit the registers.
+const LLVM_SPAN: usize = 4;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Emitter {
     Cranelift,
@@ -31,8 +34,10 @@ impl Emitter {
     /// `machine` with the widest vectors that this emitter can use there.
     pub fn target(self, machine: Target) -> Target {
         match self {
-            Self::Cranelift => Target { vector_bytes: cranelift::VECTOR_BYTES, ..machine },
-            Self::Llvm => machine,
+            Self::Cranelift => {
+                Target { vector_bytes: cranelift::VECTOR_BYTES, vector_span: 1, ..machine }
+            }
+            Self::Llvm => Target { vector_span: LLVM_SPAN, ..machine },
         }
     }
 

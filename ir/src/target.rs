@@ -10,6 +10,8 @@ pub struct Target {
     pub isa: Isa,
     /// The width of the vectors in generated code, which its emitter may keep below the machine's.
     pub vector_bytes: usize,
+    /// How many times as wide as that a vector may be, if its emitter can spread it over registers.
+    pub vector_span: usize,
     /// Bytes of level-1 data cache per core.
     pub l1_bytes: usize,
     /// Bytes of level-2 cache per core.
@@ -25,6 +27,7 @@ impl Target {
     pub const GENERIC: Self = Self {
         isa: Isa::Portable,
         vector_bytes: 16,
+        vector_span: 1,
         l1_bytes: 32 << 10,
         l2_bytes: 512 << 10,
         l3_bytes: 2 << 20,

@@ -6,8 +6,8 @@ use tfc_runtime::cpu::Isa;
 
 /// Each way to compile for a machine with the caches and cores of `target`.
 ///
-/// Cranelift takes every instruction set, and LLVM the best. LLVM is slow to compile, so of its other
-/// ways a case takes only the one that `pick` selects. Among those are the widest vectors of any
+/// Cranelift takes every instruction set, and LLVM the best. LLVM is slow to compile, so only a third
+/// of the values of `pick` add one of its other ways. Among those are the widest vectors of any
 /// processor, which LLVM splits to suit this one.
 pub fn backends(target: Target, pick: usize) -> Vec<Settings> {
     let settings = |backend: Backend, machine| Settings {
@@ -23,7 +23,8 @@ pub fn backends(target: Target, pick: usize) -> Vec<Settings> {
         let mut others: Vec<_> = lesser.iter().map(|&m| settings(Backend::Llvm, m)).collect();
         others.push(settings(Backend::Llvm, Target { vector_bytes: 64, ..best }));
         others.push(settings(Backend::Auto, best));
-        ways.extend([settings(Backend::Llvm, best), others[pick % others.len()]]);
+        ways.push(settings(Backend::Llvm, best));
+        ways.extend(others.get(pick % (3 * others.len())));
     }
     ways
 }

@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Write};
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use itertools::Itertools;
+use tfc_runtime::cpu::Isa;
 
 use crate::loops::{Binary, Expr, Function, Lane, Odds, Stmt, Type, Val};
 
@@ -30,6 +31,7 @@ impl Display for Value {
 
 pub(super) struct Translator<'a> {
     pub source: &'a Function,
+    pub isa: Isa,
     /// The stack slots, which must all be in the first block.
     slots: String,
     body: String,
@@ -40,11 +42,12 @@ pub(super) struct Translator<'a> {
     pointers: SecondaryMap<Val, Value>,
 }
 
-pub(super) fn translate(source: &Function) -> String {
+pub(super) fn translate(source: &Function, isa: Isa) -> String {
     let mut addresses = EntitySet::new();
     find_addresses(&source.body, &mut addresses);
     let mut translator = Translator {
         source,
+        isa,
         slots: String::new(),
         body: String::new(),
         names: 0,

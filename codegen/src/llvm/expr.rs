@@ -4,6 +4,7 @@
 //! as written. LLVM declares the intrinsics from their calls.
 
 use itertools::Itertools;
+use tfc_runtime::cpu::Isa;
 
 use super::control::{Translator, Value, repeat, spell};
 use crate::loops::{Binary, Cast, Compare, Expr, Lane, Shift, Type, Unary, Val};
@@ -52,8 +53,8 @@ impl Translator<'_> {
                 self.convert("sext", holds, native)
             }
             Expr::Select([mask, set, clear]) => {
-                let (mask, [set, clear]) = (self.is_set(mask), self.values_of([set, clear]));
-                self.push(native, format_args!("select {mask}, {set}, {clear}"))
+                let holds = self.is_set(mask);
+                self.select(holds, self.values_of([set, clear]))
             }
             Expr::Any(mask) => {
                 let lanes = self.is_set(mask);
@@ -83,6 +84,10 @@ impl Translator<'_> {
 
     fn infix(&mut self, name: &str, [a, b]: [Value; 2]) -> Value {
         self.push(&a.ty, format_args!("{name} {a}, {}", b.name))
+    }
+
+    fn select(&mut self, holds: Value, [set, clear]: [Value; 2]) -> Value {
+        self.push(&set.ty, format_args!("select {holds}, {set}, {clear}"))
     }
 
     fn convert(&mut self, name: &str, x: Value, to: String) -> Value {
@@ -170,6 +175,9 @@ impl Translator<'_> {
             _ if cast == Cast::Bits => "bitcast",
             (true, true) if narrows => "fptrunc",
             (true, true) => "fpext",
+            (true, false) if to.lanes > 1 && self.isa != Isa::Neon => {
+                return self.saturate(cast, from.times(to.lanes), to, x);
+            }
             (true, false) if signed => return self.intrinsic("fptosi.sat", to, &[x]),
             (true, false) => return self.intrinsic("fptoui.sat", to, &[x]),
             (false, true) if signed => "sitofp",
@@ -179,6 +187,24 @@ impl Translator<'_> {
             (false, false) => "zext",
         };
         self.convert(name, x, spell(to))
+    }
+
+    /// From floats to integers. For an x86, LLVM's saturating conversion goes lane by lane.
+    fn saturate(&mut self, cast: Cast, from: Type, to: Type, x: Value) -> Value {
+        let (name, bits) = match cast {
+            Cast::Signed => ("fptosi", 8 * to.lane.bytes() as i32 - 1),
+            _ => ("fptoui", 8 * to.lane.bytes() as i32),
+        };
+        let float = |value| constant(from, from.lane.float_bits(value));
+        let end = 2f64.powi(bits);
+        let least = float(if cast == Cast::Signed { -end } else { 0.0 });
+        let is_below = self.compare(Compare::Lt, from, [x.clone(), least.clone()]);
+        let raised = self.select(is_below, [least, x.clone()]);
+        let fits = self.compare(Compare::Lt, from, [x.clone(), float(end)]);
+        let inside = self.select(fits, [raised, float(0.0)]);
+        let converted = self.convert(name, inside, spell(to));
+        let is_above = self.compare(Compare::Le, from, [float(end), x]);
+        self.select(is_above, [constant(to, u64::MAX >> (64 - bits)), converted])
     }
 
     /// A vector that starts with `scalars`.

@@ -25,12 +25,13 @@ use crate::emitter::Emit;
 use crate::loops::Function;
 
 /// Schedules have already unrolled and vectorised, so only tidying is left.
-const PASSES: &str = "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,loop-mssa(licm))";
+const PASSES: &str = "function(mem2reg,early-cse,loop-mssa(licm))";
 
 /// A compiler for one kind of processor.
 pub struct Llvm {
     triple: String,
     cpu: &'static str,
+    isa: Isa,
 }
 
 impl Llvm {
@@ -56,7 +57,7 @@ impl Llvm {
         };
         // No system linker sees the object, so one format serves every system.
         let triple = Triple { binary_format: BinaryFormat::Elf, ..triple }.to_string();
-        Ok(Self { triple, cpu })
+        Ok(Self { triple, cpu, isa })
     }
 
     fn machine(&self) -> Result<TargetMachine, String> {
@@ -90,7 +91,7 @@ impl Emit for Llvm {
     }
 
     fn ir(&self, function: &Function) -> String {
-        control::translate(function)
+        control::translate(function, self.isa)
     }
 
     fn assembly(&self, function: &Function) -> Result<String> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Expr, Function, Lane, Odds, Stmt, Type, V, Val, Var};
+use super::{Expr, Function, Odds, Stmt, Type, V, Val, Var};
 
 /// A function under construction. Its values borrow it, so that they can have operators.
 #[derive(Default)]
@@ -67,9 +67,7 @@ impl Code {
     }
 
     pub fn float(&self, ty: Type, value: f64) -> V<'_> {
-        assert!(ty.lane.is_float());
-        let narrow = u64::from((value as f32).to_bits());
-        self.constant(ty, if ty.lane == Lane::F32 { narrow } else { value.to_bits() })
+        self.constant(ty, ty.lane.float_bits(value))
     }
 
     pub fn index(&self, value: usize) -> V<'_> {

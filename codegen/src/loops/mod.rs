@@ -61,12 +61,18 @@ impl Lane {
         matches!(self, Self::F32 | Self::F64)
     }
 
+    /// The bits of the nearest float of this type.
+    pub fn float_bits(self, value: f64) -> u64 {
+        assert!(self.is_float());
+        if self == Self::F32 { (value as f32).to_bits().into() } else { value.to_bits() }
+    }
+
     pub const fn times(self, lanes: usize) -> Type {
         Type { lane: self, lanes }
     }
 }
 
-/// A scalar, or a vector with a power of two of lanes that is no wider than the target's.
+/// A scalar, or a vector with a power of two of lanes that is no wider than the target allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {
     pub lane: Lane,

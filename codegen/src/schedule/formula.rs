@@ -19,6 +19,9 @@ const MAX_VECTORS: usize = 4;
 /// The instructions in one turn of a loop past which unrolling gains nothing.
 const UNROLL_BUDGET: usize = 32;
 
+/// The most instructions that widening the vectors of a formula may make of it.
+const SPAN_BUDGET: usize = 256;
+
 /// The code for the formula of a kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Formula<'f, 'a> {
@@ -41,8 +44,16 @@ pub(super) fn unroll(kernel: &Kernel, axis: Option<&Axis>, target: &Target) -> U
         _ if node.dtype.is_complex() => 4,
         _ => 1,
     });
-    let vectors = (UNROLL_BUDGET / instructions.sum::<usize>().max(1)).clamp(1, MAX_VECTORS);
-    Unroll { lanes: cost::generated_lanes(kernel, axis, target), vectors: 1 << vectors.ilog2() }
+    let instructions = instructions.sum::<usize>().max(1);
+    let fitting = |budget: usize, most| 1 << (budget / instructions).clamp(1, most).ilog2();
+    let (lanes, vectors) =
+        (cost::generated_lanes(kernel, axis, target), fitting(UNROLL_BUDGET, MAX_VECTORS));
+    // In a long formula each step waits for the last, and a processor looks too little ahead to
+    // start on the next vector. The parts of a wider vector take each step side by side.
+    let room = axis.extent.as_usize().map_or(usize::MAX, |extent| extent / lanes);
+    let span =
+        if vectors == 1 { fitting(SPAN_BUDGET, target.vector_span.min(room).max(1)) } else { 1 };
+    Unroll { lanes: lanes * span, vectors }
 }
 
 /// The nodes that it takes to compute `roots`, given the value of the reduction.

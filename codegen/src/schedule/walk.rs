@@ -137,7 +137,11 @@ pub(super) fn walk<'a>(
     nest(frame, outer, origin, &|cursor| {
         let steps = match count.known() {
             Some(count) => vec![step, count as usize % step],
-            None => vec![step, step.min(unroll.lanes / points.len()), 1],
+            None => {
+                // A narrower vector shortens the scalar end of a wide one.
+                let lanes = step.min(unroll.lanes / points.len());
+                vec![step, lanes, if lanes >= 16 { lanes / 4 } else { 1 }, 1]
+            }
         };
         let mut done = frame.code.index(0);
         for step in steps.into_iter().filter(|&step| step > 0).dedup() {

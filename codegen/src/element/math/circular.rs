@@ -48,7 +48,9 @@ impl<'a> Math<'_, 'a> {
     /// The low bits of the nearest number of quarter turns, and the sine and cosine of the rest.
     fn within_quarter(self, x: V<'a>) -> (V<'a>, V<'a>, V<'a>) {
         let (n, quarters) = self.nearest(x, FRAC_2_PI, 0);
-        let pieces = pieces(QUARTER_TURN, Format::of(x).fraction + 1 - near_bits(x), 5);
+        // A fused product is exact however many bits its piece has.
+        let (spare, count) = if self.0.target().isa.has_fma() { (0, 3) } else { (near_bits(x), 5) };
+        let pieces = pieces(QUARTER_TURN, Format::of(x).fraction + 1 - spare, count);
         let r = pieces.iter().fold(x, |rest, piece| self.mul_add(n, -piece, rest));
         (quarters, self.odd(&SIN, r), self.mul_add(r * r, self.polynomial(&COS, r * r), 1.0))
     }

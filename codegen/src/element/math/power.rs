@@ -1,13 +1,12 @@
 //! Powers and roots, as exponentials of logarithms.
 
 use super::{Format, Math};
-use crate::loops::{Lane, Unary, V};
+use crate::loops::{Unary, V};
 
 impl<'a> Math<'_, 'a> {
     /// `x^y`, with the special cases of IEEE 754.
     pub fn pow(self, x: V<'a>, y: V<'a>) -> V<'a> {
-        let two = if y.ty.lane == Lane::F32 { 2f32.to_bits().into() } else { 2f64.to_bits() };
-        if y.constant_bits() == Some(two) {
+        if y.constant_bits() == Some(y.ty.lane.float_bits(2.0)) {
             return x * x;
         }
         // The exponential multiplies the relative error of its argument by that argument.
