@@ -14,6 +14,7 @@ mod draft;
 mod exactness;
 #[path = "../judge/mod.rs"]
 mod judge;
+mod nests;
 mod networks;
 mod programs;
 
@@ -42,6 +43,8 @@ const EACH_DTYPE: Range<u64> = 0..DType::ALL.len() as u64;
 const LARGE: Range<u64> = 0..30;
 /// The seeds of the contractions, for each of the two targets.
 const CONTRACTIONS: Range<u64> = 0..80;
+/// The seeds of the programs that are made for fusion and nests.
+const NESTS: Range<u64> = 0..10 * nests::PROGRAMS.len() as u64;
 /// The seeds of the programs that are made to be regrouped.
 const NETWORKS: Range<u64> = 0..100;
 
@@ -117,6 +120,11 @@ fn native_large_indexing_agrees() {
     let generate =
         |seed| Case { target: Target { cores: 4, ..Target::GENERIC }, ..programs::large(seed) };
     for_seeds("large", LARGE, generate, check_native);
+}
+
+#[test]
+fn native_nests_agree() {
+    for_seeds("nests", NESTS, nests::generate, check_native);
 }
 
 #[test]

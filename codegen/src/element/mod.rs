@@ -89,9 +89,9 @@ impl<'a> Elements<'a> {
         self.map(|part| part.lane(lane))
     }
 
-    /// The same elements, with each two lanes that are `distance` apart, a power of two, exchanged.
-    pub fn exchanged(self, distance: usize) -> Self {
-        self.map(|part| part.shuffle(part, |lane| lane ^ distance))
+    /// The elements whose lane `i` is lane `pick(i)` of these followed by `other`.
+    pub fn shuffle(self, other: Self, pick: impl Fn(usize) -> usize) -> Self {
+        self.zip(other, |a, b| a.shuffle(b, &pick))
     }
 
     /// The element whose stored bits are `bits`, in each lane.

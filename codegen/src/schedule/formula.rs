@@ -8,6 +8,7 @@ use tfc_ir::kernel::{Axis, Form, Kernel, Node, Operand, Term};
 use tfc_ir::{BinaryOp, Target, UnaryOp, cost};
 use tfc_runtime::DType;
 
+use super::transpose::Tiles;
 use super::walk::{Cursor, Loop, Point, Unroll, walk};
 use crate::element::{Access, Elements};
 use crate::frame::Frame;
@@ -76,7 +77,13 @@ impl<'a> Formula<'_, 'a> {
     pub fn store_box(self, loops: &[Loop<'a>], origin: &Cursor<'a>) {
         let unroll =
             unroll(self.kernel, loops.first().map(|first| &first.axis), self.frame.target());
-        walk(self.frame, loops, origin, unroll, &|cursor, vectors| {
+        // A long formula hides its gathers, and would be repeated for each row of a tile.
+        let tiles = Tiles::plan(self, loops, unroll.lanes).filter(|_| unroll.vectors > 1);
+        let (loops, origin) = match tiles {
+            Some(tiles) => tiles.store(origin),
+            None => (loops.to_vec(), origin.clone()),
+        };
+        walk(self.frame, &loops, &origin, unroll, &|cursor, vectors| {
             self.store(cursor, vectors, &|_| Vec::new())
         });
     }
@@ -133,18 +140,17 @@ impl<'a> Formula<'_, 'a> {
         values.known
     }
 
-    /// The values of `factors`, given their [`invariants`](Self::invariants).
-    pub fn factors(
+    /// The values of `roots`, where some of the nodes behind them are `known`.
+    pub fn evaluate_given(
         self,
-        factors: &[Node],
+        roots: &[Node],
         cursor: &Cursor<'a>,
         points: &[Point],
-        invariants: &Known<'a>,
+        known: &Known<'a>,
     ) -> Vec<Elements<'a>> {
-        let mut values = Values { formula: self, cursor, carried: &[], known: invariants.clone() };
-        let nodes = needed(self.kernel, factors);
-        values.extend(nodes.iter().filter(|&node| invariants[node].is_none()), points);
-        factors.iter().map(|&factor| values.get(factor, points.len())).collect()
+        let mut values = Values { formula: self, cursor, carried: &[], known: known.clone() };
+        values.extend(needed(self.kernel, roots).iter().filter(|&n| known[n].is_none()), points);
+        roots.iter().map(|&root| values.get(root, points.len())).collect()
     }
 }
 

@@ -11,6 +11,7 @@ mod reduce;
 mod scatter;
 mod split;
 mod tiled;
+mod transpose;
 mod walk;
 
 use cranelift_entity::PrimaryMap;

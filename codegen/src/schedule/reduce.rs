@@ -9,7 +9,7 @@ use tfc_ir::{Dim, cost};
 use super::blocks::Block;
 use super::formula::{Formula, Known};
 use super::nest::{Lanes, Nest, REDUCTION_BLOCK};
-use super::walk::{Cursor, Loop, Point, Unroll, walk};
+use super::walk::{Cursor, Loop, Point, Unroll, shifted, walk};
 use crate::element::{Access, Accumulator, Elements};
 use crate::loops::V;
 
@@ -167,7 +167,7 @@ impl<'a> Reducer<'_, 'a> {
             let vector =
                 whole.into_iter().map(Accumulator::get).tree_reduce(|a, b| self.combine(a, b));
             let halve = |vector: Elements<'a>, step: u32| {
-                self.combine(vector, vector.exchanged(1_usize << step))
+                self.combine(vector, vector.shuffle(vector, |lane| lane ^ (1 << step)))
             };
             let vector = (0..unroll.lanes.ilog2()).fold(vector.expect("there is a vector"), halve);
             self.combine(vector.lane(0), rest.get())
@@ -196,7 +196,7 @@ impl<'a> Reducer<'_, 'a> {
         points: &[Point],
         known: &Known<'a>,
     ) {
-        let factors = self.formula.factors(self.reduction.factors, cursor, points, known);
+        let factors = self.formula.evaluate_given(self.reduction.factors, cursor, points, known);
         let Algebra { sum: combiner, product, .. } = self.reduction.algebra;
         sum.update(|sum| sum.accumulate(self.formula.frame, combiner, product, &factors));
     }
@@ -204,8 +204,4 @@ impl<'a> Reducer<'_, 'a> {
     fn combine(&self, a: Elements<'a>, b: Elements<'a>) -> Elements<'a> {
         a.binary(self.formula.frame, self.reduction.algebra.sum.op(), b)
     }
-}
-
-fn shifted(points: &[Point], by: &Point) -> Vec<Point> {
-    points.iter().map(|point| point.plus(by)).collect()
 }

@@ -71,9 +71,14 @@ impl Point {
         })
     }
 
-    pub fn plus(&self, other: &Self) -> Self {
+    fn plus(&self, other: &Self) -> Self {
         Self(self.0.iter().map(|(operand, &offset)| offset + other.0[operand]).collect())
     }
+}
+
+/// Each of `points`, moved `by` another.
+pub(super) fn shifted(points: &[Point], by: &Point) -> Vec<Point> {
+    points.iter().map(|point| point.plus(by)).collect()
 }
 
 /// One axis of a box, with the number of indices that it has this time.

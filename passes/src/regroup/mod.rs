@@ -11,6 +11,7 @@ mod extract;
 mod graph;
 mod language;
 mod network;
+mod quotient;
 mod read;
 mod rules;
 mod seed;
@@ -33,7 +34,11 @@ pub(crate) struct Fixed {
 
 /// The cheapest grouping that is found, if each call is to compute everything.
 pub(crate) fn regroup(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
-    regroup_around(function, &Fixed::default(), session)
+    let regrouped = regroup_around(function, &Fixed::default(), session)?;
+    match session.settings.math {
+        Math::Strict => Ok(regrouped),
+        Math::Sums => quotient::divide_late(&regrouped),
+    }
 }
 
 /// The cheapest grouping that is found, if what follows from `fixed` alone is to be precomputed.

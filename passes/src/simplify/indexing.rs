@@ -3,10 +3,16 @@
 //! The guards of the op that is replaced are the function's already, so they outlive it.
 
 use itertools::Itertools;
-use tfc_ir::{Builder, Cut, Diagnostic, Dim, Indexing, Op, Padding, Permutation, Value};
+use tfc_ir::{Builder, Cut, Diagnostic, Dim, Indexing, InstData, Op, Padding, Permutation, Value};
 use tfc_runtime::Element;
 
 use crate::views::{self, unary_producer};
+
+/// The most ops, one behind the other, that a gather is moved before.
+const MAX_DEPTH: usize = 4;
+
+/// The largest share of its table that such a gather may pick.
+const MAX_PICKED_SHARE: f64 = 0.125;
 
 pub(super) fn slice(out: &mut Builder, value: Value, cuts: &[Cut]) -> Result<Value, Diagnostic> {
     // slice(x, all of each axis) = x
@@ -57,6 +63,46 @@ pub(super) fn concat(out: &mut Builder, args: &[Value], axis: usize) -> Result<V
         [] => Ok(args[0]),
         &[only] => Ok(only),
         parts => out.push(Op::Concat { axis }, parts),
+    }
+}
+
+/// gather(x + y) = gather(x) + gather(y), for a table that has no other user and is far larger than
+/// what is picked from it. A table must be stored, and now only its ingredients are.
+pub(super) fn gather_early(
+    out: &mut Builder,
+    args: &[Value],
+    shape: &[Dim],
+    axes: &[Indexing],
+    depth: usize,
+) -> Result<Value, Diagnostic> {
+    let table = out.ty(args[0]).clone();
+    let picks: f64 = shape.iter().map(|extent| extent.estimate()).product();
+    let repays = depth < MAX_DEPTH && picks <= MAX_PICKED_SHARE * table.elements().estimate();
+    match out.function().producer(args[0]).filter(|_| repays).cloned() {
+        Some(InstData { op: Op::Binary(op), args: operands, .. })
+            if op.is_quick() && operands.iter().all(|&operand| *out.ty(operand) == table) =>
+        {
+            let pick = |&operand: &Value| {
+                gather_early(out, &[&[operand], &args[1..]].concat(), shape, axes, depth + 1)
+            };
+            let picked: Vec<Value> = operands.iter().map(pick).try_collect()?;
+            out.push(Op::Binary(op), &picked)
+        }
+        // An index along an axis on which the table repeats picks nothing.
+        Some(InstData { op: Op::Broadcast { axes: kept, .. }, args: source, .. }) => {
+            let varies = |axis: usize| {
+                let mut own = kept.iter().zip(&out.ty(source[0]).shape);
+                own.any(|(&place, &extent)| place == axis && extent != Dim::ONE)
+            };
+            let indices = axes.iter().positions(|axis| axis.indexed).zip(&args[1..]);
+            let indices = indices.filter(|&(axis, _)| varies(axis)).map(|(_, &index)| index);
+            let args = [source[0]].into_iter().chain(indices).collect_vec();
+            let still = Indexing { indexed: false, along: None };
+            let axes = kept.iter().map(|&axis| if varies(axis) { axes[axis] } else { still });
+            let axes = axes.collect_vec();
+            gather(out, &args, shape, &axes)
+        }
+        _ => gather(out, args, shape, axes),
     }
 }
 

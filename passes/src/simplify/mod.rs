@@ -41,6 +41,9 @@ pub(crate) fn simplify(function: &Function) -> Result<Function, Diagnostic> {
             Op::Slice(cuts) => indexing::slice(out, args[0], cuts)?,
             Op::Pad(paddings) => indexing::pad(out, args, paddings)?,
             Op::Concat { axis } => indexing::concat(out, args, *axis)?,
+            Op::Gather { shape, axes } if uses[inst.args[0]] == 1 => {
+                indexing::gather_early(out, args, shape, axes, 0)?
+            }
             Op::Gather { shape, axes } => indexing::gather(out, args, shape, axes)?,
             _ => return keep(out, inst, args),
         };
