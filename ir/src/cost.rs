@@ -107,7 +107,14 @@ pub fn vector_axis(kernel: &Kernel, target: &Target) -> Option<(usize, f64)> {
             let inside = kernel.reduced.iter().any(|axis| axis.moves(operand));
             let share = if inside { 1.0 } else { 1.0 / depth.max(1.0) };
             if axis.distance(operand) <= dtype.size() as f64 {
-                return share * parts * parts / LOAD_PORTS / lanes;
+                // Summing down the columns of a matrix keeps the sums in memory.
+                let is_far = |term: &Axis| term.distance(operand) > LINE_BYTES as f64;
+                let sweeps = along_output
+                    && inside
+                    && axis.moves(operand)
+                    && kernel.reduced.iter().all(is_far);
+                let loads = if sweeps { 1.5 } else { share };
+                return loads * parts * parts / LOAD_PORTS / lanes;
             }
             // A large operand that is read across its lines comes from a far cache.
             let large = kernel.elements(operand) / points.max(1.0);
@@ -117,7 +124,7 @@ pub fn vector_axis(kernel: &Kernel, target: &Target) -> Option<(usize, f64)> {
         let arithmetic = parts * parts / MULTIPLY_ADD_PORTS / lanes;
         // A short axis leaves vectors part empty, and a reduced one ends with a sum across lanes.
         let short = 1.0 + lanes / axis.extent.estimate().max(1.0);
-        let across = if along_output { 0.0 } else { 4.0 * MULTIPLY_ADD_LATENCY / depth.max(1.0) };
+        let across = if along_output { 0.0 } else { 3.0 * MULTIPLY_ADD_LATENCY / depth.max(1.0) };
         (position, (kernel.operands.iter().map(access).sum::<f64>() + arithmetic) * short + across)
     };
     let ordered = if kernel.form == Form::Plain { 0 } else { kernel.reduced.len() };

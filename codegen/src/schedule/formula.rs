@@ -200,11 +200,9 @@ impl<'a> Values<'_, 'a> {
                 Elements::load(dtype, &self.access_at(operand, offsets, points))
             }
             Term::Position(operand) => {
-                let position = |point: &Point| cursor.0[operand] + frame.dim(point.0[operand]);
-                Elements::real(
-                    dtype,
-                    frame.code.vector(&points.iter().map(position).collect::<Vec<_>>()),
-                )
+                let offsets = points.iter().map(|point| frame.dim(point.0[operand]));
+                let offsets = frame.code.vector(&offsets.collect::<Vec<_>>());
+                Elements::real(dtype, cursor.0[operand].splat(points.len()) + offsets)
             }
             Term::Constant(bits) => Elements::constant(frame.code, dtype, bits, points.len()),
             Term::Size(dim) => Elements::real(dtype, frame.dim(dim)),

@@ -34,7 +34,10 @@ const MAX_ACCUMULATORS: usize = 8;
 const MAX_ABREAST: usize = 4;
 
 /// The rows that a sweep reads side by side: no more than a cache has ways.
-pub(super) const SWEEP_ROWS: usize = 8;
+const SWEEP_ROWS: usize = 8;
+
+/// The tasks for each core into which a sweep is cut, so that no core waits long for the last.
+const SWEEPS_PER_CORE: usize = 4;
 
 /// What the lanes of a vector hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -102,7 +105,8 @@ impl<'k> Nest<'k> {
         let (limit, unit) = match lanes {
             Lanes::Results => (limit.max(MIN_TASK_RESULTS), unroll.points()),
             Lanes::Sweep => {
-                let share = cost::extent(&parallel) * parts.count.estimate() / target.cores as f64;
+                let tasks = (SWEEPS_PER_CORE * target.cores) as f64;
+                let share = cost::extent(&parallel) * parts.count.estimate() / tasks;
                 let size = kernel.reduction().map_or(1, |reduction| reduction.dtype.size());
                 let fitting = target.l1_bytes / 4 / size / width;
                 (fitting.min(share as usize).max(MIN_TASK_RESULTS), unroll.points())

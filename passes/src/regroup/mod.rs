@@ -34,11 +34,7 @@ pub(crate) struct Fixed {
 
 /// The cheapest grouping that is found, if each call is to compute everything.
 pub(crate) fn regroup(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
-    let regrouped = regroup_around(function, &Fixed::default(), session)?;
-    match session.settings.math {
-        Math::Strict => Ok(regrouped),
-        Math::Sums => quotient::divide_late(&regrouped),
-    }
+    quotient::divide_late(regroup_around(function, &Fixed::default(), session)?, session)
 }
 
 /// The cheapest grouping that is found, if what follows from `fixed` alone is to be precomputed.

@@ -14,13 +14,18 @@ use crate::factor::extents;
 use crate::rewrite::{keep, rewrite};
 use crate::simplify::count_uses;
 use crate::views::{self, unary_producer};
+use crate::{Math, Remark, Session};
 
 /// The most elements that a contraction may have for each one of the quotient.
 const MAX_SHARE: f64 = 0.5;
 
-pub(super) fn divide_late(function: &Function) -> Result<Function, Diagnostic> {
-    let uses = count_uses(function);
-    rewrite(function, |out, inst, args| {
+pub(super) fn divide_late(function: Function, session: &Session) -> Result<Function, Diagnostic> {
+    let divides = function.insts().any(|(_, inst)| inst.op == Op::Binary(BinaryOp::Div));
+    if session.settings.math == Math::Strict || !divides {
+        return Ok(function);
+    }
+    let uses = count_uses(&function);
+    rewrite(&function, |out, inst, args| {
         let Op::Einsum { spec, semiring: Semiring::Arithmetic, .. } = &inst.op else {
             return keep(out, inst, args);
         };
@@ -35,6 +40,7 @@ pub(super) fn divide_late(function: &Function) -> Result<Function, Diagnostic> {
         let found = (0..args.len()).filter(suits).find_map(|at| Quotient::of(out, spec, args, at));
         let Some(quotient) = found else { return keep(out, inst, args) };
 
+        session.remark(Remark::Rewrite { rule: "divide", span: inst.span });
         let mut args = args.to_vec();
         args[quotient.position] = quotient.dividend;
         let sums = out.push(inst.op.clone(), &args)?;
