@@ -36,15 +36,15 @@ pub struct Llvm {
 
 impl Llvm {
     pub fn new(isa: Isa) -> Result<Self> {
+        Self::for_triple(Triple::host(), isa)
+    }
+
+    fn for_triple(triple: Triple, isa: Isa) -> Result<Self> {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
             targets::Target::initialize_x86(&InitializationConfig::default());
             targets::Target::initialize_aarch64(&InitializationConfig::default());
         });
-        Self::for_triple(Triple::host(), isa)
-    }
-
-    fn for_triple(triple: Triple, isa: Isa) -> Result<Self> {
         let cpu = match (triple.architecture, isa) {
             (Architecture::X86_64, Isa::Portable) => "x86-64-v2",
             (Architecture::X86_64, Isa::Avx2) => "x86-64-v3",
