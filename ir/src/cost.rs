@@ -10,8 +10,8 @@ use tfc_runtime::DType;
 
 pub use self::tiled::{NEGLIGIBLE, TileShape, Tiling};
 use self::traffic::{Level, WRITE_FACTOR, overlapped};
-use crate::kernel::{Axis, Contraction, Form, Kernel, Operand, Term};
-use crate::{Target, accumulator};
+use crate::kernel::{Axis, Contraction, Form, Kernel, NodeData, Operand, Term};
+use crate::{BinaryOp, Target, UnaryOp, accumulator};
 
 /// The fixed cost of starting a kernel.
 const LAUNCH_CYCLES: f64 = 100.0;
@@ -133,13 +133,33 @@ pub fn vector_axis(kernel: &Kernel, target: &Target) -> Option<(usize, f64)> {
 }
 
 fn nest_cycles(kernel: &Kernel, target: &Target) -> f64 {
-    let per_point = vector_axis(kernel, target).map_or(1.0, |(_, cycles)| cycles);
+    let (axis, per_point) = vector_axis(kernel, target).unwrap_or((0, 1.0));
+    let lanes = kernel.axes().nth(axis).map_or(1, |axis| generated_lanes(kernel, axis, target));
+    let (points, results) = (extent(kernel.axes()), extent(&kernel.parallel));
+    let sum = kernel.reduction().map(|reduction| reduction.node);
+    let formula = kernel.nodes.iter().map(|(node, data)| {
+        let times = if sum.is_some_and(|sum| node > sum) { results } else { points };
+        instructions(data) as f64 * times / lanes as f64 / MULTIPLY_ADD_PORTS
+    });
+    let computing = per_point * points + formula.sum::<f64>();
     let bytes = |(operand, dtype): (Operand, &DType)| {
         let factor = if operand == Operand::OUTPUT { WRITE_FACTOR } else { 1.0 };
         factor * kernel.elements(operand) * dtype.size() as f64
     };
     let bytes = kernel.operands.iter().map(bytes).sum();
-    overlapped(per_point * extent(kernel.axes()), Level::holding(bytes, target).streaming(bytes))
+    LAUNCH_CYCLES + overlapped(computing, Level::holding(bytes, target).streaming(bytes))
+}
+
+/// About how many instructions' time the arithmetic of a node takes, for one vector.
+fn instructions(node: &NodeData) -> usize {
+    let real = match node.term {
+        Term::Unary(UnaryOp::Sqrt | UnaryOp::Rsqrt, _) | Term::Binary(BinaryOp::Div, _) => 10,
+        Term::Unary(op, _) if !op.is_quick() => 25,
+        Term::Binary(op, _) if !op.is_quick() => 50,
+        Term::Unary(..) | Term::Binary(..) | Term::Compare(..) | Term::Select(_) => 1,
+        _ => 0,
+    };
+    if node.dtype.is_complex() { 4 * real } else { real }
 }
 
 /// The likely number of points in a box.

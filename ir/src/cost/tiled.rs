@@ -20,6 +20,9 @@ const MAX_BLOCK: usize = 1024;
 /// The most depth in a block.
 const MAX_DEPTH: usize = 512;
 
+/// The most rows or columns of a product that uses each element of its other operand only briefly.
+const THIN: f64 = 48.0;
+
 /// An operand this many times smaller than another has no say in the order of their axes.
 pub const NEGLIGIBLE: f64 = 8.0;
 
@@ -185,6 +188,11 @@ impl<'a> Model<'a> {
         // cheaper than a second pass over the output.
         let fitting = (target.l1_bytes as f64 / 3.0 / (tile.rows as f64 * self.size))
             .clamp(1.0, MAX_DEPTH as f64);
+        // A thin product waits for its long operand, which comes sooner in long runs.
+        let (long, thin) = if rows > columns { (A, columns) } else { (B, rows) };
+        let is_across = self.run(&self.groups[DEPTH], long) == self.sizes[long];
+        let waits = thin <= THIN && is_across && self.bytes[long] > target.l2_bytes as f64;
+        let fitting = if waits { fitting.min(2.0 * THIN) } else { fitting };
         let steps = if depth <= 1.5 * fitting { 1.0 } else { (depth / fitting).ceil() };
         let step = (depth / steps).ceil();
         let lines = |bytes: usize, length: f64| (bytes as f64 / (length * self.size)).floor();
@@ -193,7 +201,7 @@ impl<'a> Model<'a> {
         // meanwhile. It is larger if its operands disagree on which axis should be whole in it.
         let passing = |group: usize, across: f64| match self.is_disputed(group) {
             true => resident,
-            false => lines(target.l2_bytes / 8, step.max(across / 4.0)),
+            false => lines(target.l2_bytes / 4, step.max(across / 4.0)),
         };
         let [row_limit, column_limit] = if columns <= resident && columns <= rows {
             // With several steps of depth, each block of rows packs `b` anew.

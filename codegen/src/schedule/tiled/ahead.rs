@@ -16,9 +16,6 @@ use crate::schedule::walk::Cursor;
 /// The most steps of depth between two requests. A longer loop would end unforeseen.
 const MAX_SPACING: usize = 16;
 
-/// A tile with less depth than this ends before the lines of its output, which it asks for, arrive.
-const SHORT_DEPTH: usize = 32;
-
 /// The cache lines that a block of an operand lies in.
 struct Footprint {
     operand: Operand,
@@ -77,11 +74,12 @@ impl<'a> Ahead<'a> {
         let changing = [
             (plan.a, !one_step || !one_row_block || plan.columns.count() == Dim::ONE),
             (plan.b, !one_step || one_row_block),
-            (Operand::OUTPUT, one_step && (plan.staged || plan.depth.size() < SHORT_DEPTH)),
+            // A tile asks for the lines that it writes itself.
+            (Operand::OUTPUT, one_step && plan.staged),
         ];
         let is_far = |operand| {
             let bytes = plan.kernel.elements(operand) * plan.kernel.operands[operand].size() as f64;
-            bytes > target.l2_bytes as f64 / 2.0
+            bytes > target.l2_bytes as f64
         };
         let room = steps.min(target.l2_bytes / 2 / LINE_BYTES);
         let (mut footprints, mut lines) = (Vec::new(), 0);

@@ -15,6 +15,9 @@ use crate::loops::{Address, Lane, V};
 /// The offsets that a loop over depth may keep in registers.
 const MAX_HELD_OFFSETS: usize = 8;
 
+/// Processors shuffle fastest within sections of a vector that are this long, or by whole ones.
+const SECTION_BYTES: usize = 16;
+
 /// How to pack the blocks of one operand.
 pub(super) struct Packer {
     source: DType,
@@ -100,11 +103,12 @@ impl Packer {
         let fits = |square: &usize| {
             width.is_multiple_of(*square)
                 && square * packed.size() <= target.vector_bytes
+                && square * packed.size() >= SECTION_BYTES
                 && length >= *square
                 && (adjacent == axes.len() || length.is_multiple_of(*square))
         };
         let transposes = inner != Direction::Lines && source == packed && piece == 1;
-        let square = [8, 4].into_iter().find(fits).filter(|_| transposes && packed.size() <= 8);
+        let square = [8, 4, 2].into_iter().find(fits).filter(|_| transposes && packed.size() <= 8);
         Self {
             vector_bytes: target.vector_bytes,
             source,
@@ -236,11 +240,10 @@ impl Packer {
     }
 }
 
-/// The columns of a square of `rows`. Processors shuffle fastest within 16 bytes, or by whole
-/// sections of 16 bytes, so each round does only one of these.
+/// The columns of a square of `rows`: first whole sections change places, then lanes within them.
 fn transposed(mut rows: Vec<V<'_>>) -> Vec<V<'_>> {
     let count = rows.len();
-    let section = (16 / rows[0].ty.lane.bytes()).min(count);
+    let section = SECTION_BYTES / rows[0].ty.lane.bytes();
     for apart in (section.ilog2()..count.ilog2()).map(|round| 1 << round) {
         let exchange = |row: usize| {
             let (upper, lower) = (rows[row & !apart], rows[row | apart]);
