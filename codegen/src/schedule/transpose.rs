@@ -98,7 +98,7 @@ fn crosses(kernel: &Kernel, operand: Operand, along: &Axis, across: &Axis) -> bo
 }
 
 /// The columns of the square matrix whose rows are `vectors`.
-fn transposed(mut vectors: Vec<Elements>, dtype: DType) -> Vec<Elements> {
+pub(super) fn transposed(mut vectors: Vec<Elements>, dtype: DType) -> Vec<Elements> {
     let side = vectors.len();
     let block = side.min(INTERLEAVE_BYTES / accumulator(dtype).real().size());
     // Interleaving the upper rows of each small block with its lower ones, again and again, transposes it.

@@ -9,7 +9,7 @@ use crate::Target;
 use crate::kernel::{Axis, Contraction, Kernel, Operand};
 
 /// The fixed cost of calling a register tile, and of starting on a block.
-const CALL_CYCLES: f64 = 25.0;
+const CALL_CYCLES: f64 = 35.0;
 
 /// The cost of moving one element that has no neighbour to share a vector with.
 const COPY_CYCLES: f64 = 1.0;
@@ -52,7 +52,7 @@ pub struct Tiling {
     /// The largest tile; the edges use smaller ones.
     pub tile: TileShape,
     /// The most rows, columns and depth in a block.
-    pub limits: [usize; 3],
+    pub limits: [u16; 3],
     /// Whether tiles write to a scratch block, from which the output is then computed.
     pub staged: bool,
 }
@@ -71,6 +71,7 @@ pub(super) fn best(
     let direct = (product.has_runtime_tiles() && !has_epilogue).then(|| model.tiled(false));
     let ways = direct.into_iter().chain([model.tiled(true)]);
     let (tile, limits, staged, cycles) = ways.min_by(|a, b| a.3.total_cmp(&b.3))?;
+    let limits = limits.map(|limit| limit as u16);
     Some((Tiling { product, tile, limits, staged }, cycles))
 }
 
@@ -147,19 +148,17 @@ impl<'a> Model<'a> {
         let passes = [counts[COLUMNS], if counts[DEPTH] > 1.0 { counts[ROWS] } else { 1.0 }, 1.0];
 
         let along = |group: usize, operand| self.run(&block[group], operand) / self.sizes[operand];
+        let lanes = self.target.vector_bytes as f64 / self.size;
+        let transposes = lanes.min(along(COLUMNS, B).max(along(DEPTH, B))) >= 4.0;
         // The elements that are copied at once. A transposition in registers takes twice as long.
         let piece = |operand: usize, longest: f64| match block[COLUMNS].first() {
             Some(first) if first.strides[operand] == self.sizes[operand] => {
                 along(COLUMNS, operand).min(longest)
             }
-            _ if operand == B && self.target.vector_bytes as f64 >= 4.0 * self.size => {
-                if along(COLUMNS, B).max(along(DEPTH, B)) >= 4.0 { 2.0 } else { 1.0 }
-            }
+            _ if operand == B && transposes => 2.0,
             _ => 1.0,
         };
-        let copying = |piece: f64| {
-            COPY_CYCLES / piece.min(self.target.vector_bytes as f64 / self.size).max(1.0)
-        };
+        let copying = |piece: f64| COPY_CYCLES / piece.min(lanes).max(1.0);
         let packing_a = match along(DEPTH, A) * self.size >= LINE_BYTES as f64 / 2.0 {
             true => 0.0,
             false => copying(along(ROWS, A).min(2.0)) * rows * depth * passes[A],
@@ -186,7 +185,7 @@ impl<'a> Model<'a> {
         let ([rows, columns, depth], target) = (self.lengths, self.target);
         // The rows of `a` in one tile stay in the level-1 cache, but a little more than fits is
         // cheaper than a second pass over the output.
-        let fitting = (target.l1_bytes as f64 / 3.0 / (tile.rows as f64 * self.size))
+        let fitting = (target.l1_bytes as f64 * 3.0 / 8.0 / (tile.rows as f64 * self.size))
             .clamp(1.0, MAX_DEPTH as f64);
         // A thin product waits for its long operand, which comes sooner in long runs.
         let (long, thin) = if rows > columns { (A, columns) } else { (B, rows) };

@@ -21,8 +21,8 @@ pub(super) struct Level {
 
 impl Level {
     const L2: Self = Self { per_line: 2.0, per_run: 0.0 };
-    const L3: Self = Self { per_line: 5.0, per_run: 4.0 };
-    const MEMORY: Self = Self { per_line: 11.0, per_run: 30.0 };
+    const L3: Self = Self { per_line: 6.0, per_run: 6.0 };
+    const MEMORY: Self = Self { per_line: 12.0, per_run: 50.0 };
 
     /// The nearest level that has room for `bytes`, and as much again for other kernels.
     pub fn holding(bytes: f64, target: &Target) -> Self {

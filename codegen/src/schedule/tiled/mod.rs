@@ -3,7 +3,7 @@
 //! Rows, columns and depth each stand for any number of axes, which tables of offsets flatten, so no
 //! operand is ever transposed. Where blocks are used many times they are first packed into scratch
 //! memory ("blocked"). Where one operand is tiny, the other passes through the tiles once, straight
-//! from where it lies ("streaming").
+//! from where it lies ("streaming"). The cost model has chosen the tile and bounded the blocks.
 
 mod ahead;
 mod emit;
@@ -69,8 +69,8 @@ impl<'k> Tiled<'k> {
         shares: usize,
         target: &Target,
     ) -> Self {
-        let Tiling { product, tile, limits: [row_limit, column_limit, depth_limit], staged } =
-            tiling;
+        let Tiling { product, tile, limits, staged } = tiling;
+        let [row_limit, column_limit, depth_limit] = limits.map(usize::from);
         let Contraction { dtype, algebra, a, b, .. } = product;
         let (size, c) = (dtype.size(), Operand::OUTPUT);
         let order = |axes, lead: &[usize], operands: [Operand; 2]| {
@@ -120,7 +120,7 @@ impl<'k> Tiled<'k> {
 
         let passes_over_b = self.rows.size().div_ceil(self.tile.rows);
         let passes_over_a = self.columns.size().div_ceil(self.tile.columns());
-        let far_b = self.b_bytes() > target.l2_bytes;
+        let far_b = self.is_b_far(target);
         let repeats = passes_over_b * self.rows.count().estimate() as usize;
         let suits = self.b_bytes() <= target.l1_bytes / 2
             || passes_over_b == 1
@@ -171,7 +171,13 @@ impl<'k> Tiled<'k> {
             && self.rows.size() * depth * self.dtype.size() <= target.l1_bytes
             && !between_runs.is_empty();
         let few_rows = self.rows.size() <= self.columns.size();
-        self.b_bytes() > target.l2_bytes || rows_continue || few_rows && !self.packs_b
+        self.is_b_far(target) || rows_continue || few_rows && !self.packs_b
+    }
+
+    /// Whether a block of `b` is too large to share the level-2 cache with what passes by it. Each
+    /// of its panels should then be fetched once for many rows.
+    fn is_b_far(&self, target: &Target) -> bool {
+        self.b_bytes() > target.l2_bytes * 2 / 3
     }
 
     /// The size of a block of `b`.

@@ -11,12 +11,13 @@ use tfc_runtime::DType;
 use super::{Tiled, side_by_side};
 use crate::element::{Access, Elements};
 use crate::loops::{Address, Lane, V};
+use crate::schedule::transpose::transposed;
 
 /// The offsets that a loop over depth may keep in registers.
 const MAX_HELD_OFFSETS: usize = 8;
 
-/// Processors shuffle fastest within sections of a vector that are this long, or by whole ones.
-const SECTION_BYTES: usize = 16;
+/// Shorter vectors are not worth transposing.
+const MIN_VECTOR_BYTES: usize = 16;
 
 /// How to pack the blocks of one operand.
 pub(super) struct Packer {
@@ -103,12 +104,15 @@ impl Packer {
         let fits = |square: &usize| {
             width.is_multiple_of(*square)
                 && square * packed.size() <= target.vector_bytes
-                && square * packed.size() >= SECTION_BYTES
+                && square * packed.size() >= MIN_VECTOR_BYTES
                 && length >= *square
                 && (adjacent == axes.len() || length.is_multiple_of(*square))
         };
         let transposes = inner != Direction::Lines && source == packed && piece == 1;
-        let square = [8, 4, 2].into_iter().find(fits).filter(|_| transposes && packed.size() <= 8);
+        let square = [8, 4, 2]
+            .into_iter()
+            .find(fits)
+            .filter(|_| transposes && matches!(packed.size(), 4 | 8));
         Self {
             vector_bytes: target.vector_bytes,
             source,
@@ -208,14 +212,18 @@ impl Packer {
         let (code, offsets, size) = (count.code, self.offsets(group), self.packed.size());
         let mut done = code.index(0);
         if self.square > 1 && group.count.is_multiple_of(self.square) {
-            let ty = if size == 4 { Lane::F32 } else { Lane::integer(size) }.times(self.square);
+            // Only bits move, so any dtype of the right size will do.
+            let carrier = if size == 4 { DType::F32 } else { DType::F64 };
+            let vector = |address| Access::Contiguous(address, self.square);
             done = count - count % self.square;
             code.for_each(code.index(0)..done, self.square, |index| {
                 let (origin, target) = (origin(index), group.target + index * stride);
+                let load = |&offset| Elements::load(carrier, &vector((origin + offset).at(0)));
                 for (square, offsets) in offsets.chunks(self.square).enumerate() {
-                    let lines = offsets.iter().map(|&offset| (origin + offset).at(0).load(ty));
-                    for (turn, vector) in transposed(lines.collect()).into_iter().enumerate() {
-                        target.at(turn * stride + square * ty.bytes()).store(vector);
+                    let turns = transposed(offsets.iter().map(load).collect(), carrier);
+                    for (turn, lines) in turns.into_iter().enumerate() {
+                        lines
+                            .store(&vector(target.at(turn * stride + square * self.square * size)));
                     }
                 }
             });
@@ -238,31 +246,6 @@ impl Packer {
             }
         }
     }
-}
-
-/// The columns of a square of `rows`: first whole sections change places, then lanes within them.
-fn transposed(mut rows: Vec<V<'_>>) -> Vec<V<'_>> {
-    let count = rows.len();
-    let section = SECTION_BYTES / rows[0].ty.lane.bytes();
-    for apart in (section.ilog2()..count.ilog2()).map(|round| 1 << round) {
-        let exchange = |row: usize| {
-            let (upper, lower) = (rows[row & !apart], rows[row | apart]);
-            let source = |lane: usize| if lane & apart == 0 { 0 } else { count };
-            upper.shuffle(lower, |lane| source(lane) + (lane & !apart) + (row & apart))
-        };
-        rows = (0..count).map(exchange).collect();
-    }
-    for _ in 0..section.ilog2() {
-        let interleave = |row: usize| {
-            let first = row - row % section + row % section / 2;
-            rows[first].shuffle(rows[first + section / 2], |lane| {
-                let start = lane - lane % section + row % 2 * section / 2;
-                lane % 2 * count + start + lane % section / 2
-            })
-        };
-        rows = (0..count).map(interleave).collect();
-    }
-    rows
 }
 
 fn copy_bytes<'a>(from: Address<'a>, to: Address<'a>, bytes: usize, vector_bytes: usize) {
