@@ -6,8 +6,9 @@
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
-use tfc_ir::kernel::{Body, Kernel, Plan, Repeat, Step};
-use tfc_ir::{Target, cost};
+use tfc_ir::kernel::{Body, Kernel, Plan, Repeat, Step, Term};
+use tfc_ir::{CompareOp, Target, cost};
+use tfc_runtime::DType;
 
 use crate::emitter::Emitter;
 
@@ -17,7 +18,7 @@ const HOT_SHARE: f64 = 0.97;
 /// A kernel that takes fewer cycles in a call would need thousands of calls to repay LLVM.
 const MIN_HOT_CYCLES: f64 = 20_000.0;
 
-/// The turns that a `while` loop is taken to make.
+/// The turns that a `while` loop is taken to make, unless it counts up to a limit.
 const TYPICAL_TURNS: f64 = 100.0;
 
 /// The emitters that a compilation may use.
@@ -96,6 +97,20 @@ fn hot_kernels<'p>(plan: &'p Plan, target: &Target) -> HashSet<&'p Kernel> {
     hot.map(|(kernel, _)| kernel).collect()
 }
 
+/// The limit of a loop whose whole `test` is that an integer is below a constant. JAX writes its
+/// counted loops so.
+fn counter_limit(test: &Body) -> Option<f64> {
+    let [Step::Launch(launch)] = &test.steps[..] else { return None };
+    let Kernel { nodes, result, .. } = &launch.kernel;
+    let Term::Compare(CompareOp::Lt, [_, limit]) = nodes[*result].term else { return None };
+    let limit = match (nodes[limit].dtype, &nodes[limit].term) {
+        (DType::I32, &Term::Constant(bits)) => i64::from(bits as i32),
+        (DType::I64, &Term::Constant(bits)) => bits as i64,
+        _ => return None,
+    };
+    (limit > 0).then_some(limit as f64)
+}
+
 /// Adds to `runs` how often each kernel is launched if `body` runs so many `times`.
 fn count_runs<'p>(body: &'p Body, times: f64, runs: &mut IndexMap<&'p Kernel, f64>) {
     for step in &body.steps {
@@ -107,8 +122,9 @@ fn count_runs<'p>(body: &'p Body, times: f64, runs: &mut IndexMap<&'p Kernel, f6
                 let turns = match &repeated.repeat {
                     Repeat::Counted { length, .. } => length.estimate().max(0.0),
                     Repeat::While { test, .. } => {
-                        count_runs(test, times * TYPICAL_TURNS, runs);
-                        TYPICAL_TURNS
+                        let turns = counter_limit(test).unwrap_or(TYPICAL_TURNS);
+                        count_runs(test, times * turns, runs);
+                        turns
                     }
                 };
                 count_runs(&repeated.seed, times, runs);

@@ -36,6 +36,30 @@ fn auto_counts_the_turns_of_a_loop() {
 }
 
 #[test]
+fn auto_reads_the_limit_of_a_counting_while() {
+    let stepped = |turns: usize| {
+        let source = format!(
+            "func @f(%start: i64[], %a: f64[16]) {{
+               %end, %b = while %start, %a condition (%i: i64[], %x: f64[16]) {{
+                 %limit = constant i64[] {turns}
+                 %more = lt %i, %limit
+                 return %more
+               }} body (%i: i64[], %x: f64[16]) {{
+                 %one = constant i64[] 1
+                 %next = add %i, %one
+                 %y = sin %x
+                 return %next, %y
+               }}
+               return %b
+             }}"
+        );
+        sent_to_llvm(&Program::parse(&source, "f.tfc").unwrap())
+    };
+    assert_eq!(stepped(2), 0);
+    assert_eq!(stepped(1_000_000) > 0, cfg!(feature = "llvm"));
+}
+
+#[test]
 fn any_number_of_threads_makes_the_same_artifact() {
     let folder = tempfile::tempdir().unwrap();
     let [alone, together] = [1, 4].map(|threads| {
