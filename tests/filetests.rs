@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `; test: simplify, dce` | Applies these passes in turn. `optimise` is the whole pipeline. |
 //! | `; test: lower` | Optimises and lowers. The checks then read the kernels, not the function. |
-//! | `; target: l1=1024 l2=8192 cores=2` | Changes some of `Target::GENERIC`; sizes are in bytes. |
+//! | `; target: l1=1024 l2=8192 l3=65536 cores=2` | Changes some of `Target::GENERIC`; sizes are in bytes. |
 //! | `; math: strict` | Regroups only inside one einsum or reduction, in the passes and in native code. |
 //! | `; error: TEXT` | Parsing or a pass fails with TEXT in its message, on the nearest line of code at or above this. |
 //! | `; check: TEXT` | The printed result has TEXT, after what the last check matched. |
@@ -184,6 +184,7 @@ impl Directives {
         match setting.split_once('=').map(|(name, value)| (name, value.parse())) {
             Some(("l1", Ok(bytes))) => self.session.target.l1_bytes = bytes,
             Some(("l2", Ok(bytes))) => self.session.target.l2_bytes = bytes,
+            Some(("l3", Ok(bytes))) => self.session.target.l3_bytes = bytes,
             Some(("cores", Ok(cores))) => self.session.target.cores = cores,
             _ => return Err(format!("unknown target setting `{setting}`")),
         }

@@ -116,6 +116,10 @@ fn count_runs<'p>(body: &'p Body, times: f64, runs: &mut IndexMap<&'p Kernel, f6
     for step in &body.steps {
         match step {
             Step::Launch(launch) => *runs.entry(&launch.kernel).or_default() += times,
+            Step::Band(band) => band.members().for_each(|member| {
+                *runs.entry(&member.launch.kernel).or_default() +=
+                    times * member.blocks().estimate()
+            }),
             Step::Check(_) => {}
             Step::Branch(branch) => branch.arms.iter().for_each(|arm| count_runs(arm, times, runs)),
             Step::Loop(repeated) => {

@@ -4,21 +4,21 @@ use std::collections::HashMap;
 
 use cranelift_entity::PrimaryMap;
 use indexmap::IndexSet;
-use tfc_ir::kernel::{Address, Kernel, Launch, Term, volume};
+use tfc_ir::kernel::{Address, Kernel, Launch, Operand, Step, Term, volume};
 use tfc_ir::{Diagnostic, Dim};
 use tfc_runtime::ErrorKind;
 
 use crate::frame::Shared;
 use crate::module::{FunctionId, Routine};
-use crate::schedule::{Argument, Stage, schedule};
+use crate::schedule::{Argument, Stage, Threads, schedule};
 
-/// One call of the runtime's `launch`.
+/// One run of all the tasks of a function.
 #[derive(Clone)]
-pub struct Dispatch<Operand> {
+pub struct Dispatch<T> {
     pub function: FunctionId,
     pub tasks: Dim,
     pub grain: usize,
-    pub operands: Vec<Operand>,
+    pub operands: Vec<T>,
 }
 
 /// An operand of a [`Dispatch`].
@@ -26,6 +26,8 @@ pub struct Dispatch<Operand> {
 pub enum Place {
     /// In the terms of the body that launches it.
     Local(Address),
+    /// In a band: the place for the first block, and which of its strand's motions it follows.
+    Moving(Address, usize),
     /// The memory that follows the whole call's arena, which each kernel has to itself in turn.
     Workspace,
 }
@@ -37,54 +39,98 @@ pub struct Kernels<'p> {
     pub sizes: IndexSet<Dim>,
     pub scratch_bytes: usize,
     pub workspace_bytes: usize,
-    /// The stages of each kernel, with its first launch.
-    pub launched: Vec<(Vec<FunctionId>, &'p Launch)>,
-    scheduled: HashMap<&'p Kernel, Vec<Dispatch<Argument>>>,
+    /// The functions that the host launches for each kernel and band, with its first step.
+    pub launched: Vec<(Vec<FunctionId>, &'p Step)>,
+    scheduled: HashMap<(&'p Kernel, Threads), Stages>,
+}
+
+/// The functions of one kernel.
+#[derive(Default)]
+struct Stages {
+    dispatches: Vec<Dispatch<Argument>>,
+    scratch_bytes: usize,
 }
 
 impl<'p> Kernels<'p> {
-    /// The dispatches that carry out `launch`.
+    /// The dispatches that carry out `launch`, which is `step`.
     pub fn dispatches(
         &mut self,
+        step: &'p Step,
         launch: &'p Launch,
         shared: &Shared,
     ) -> Result<Vec<Dispatch<Place>>, Diagnostic> {
-        let kernel = &launch.kernel;
-        if volume(&kernel.parallel) == Dim::ZERO {
-            return Ok(Vec::new());
+        let is_new = !self.scheduled.contains_key(&(&launch.kernel, Threads::All));
+        let stages = self.stages(launch, Threads::All, shared)?;
+        let dispatches = stages.placed(|operand| Place::Local(launch.operands[operand]));
+        if is_new {
+            self.launched.push((dispatches.iter().map(|each| each.function).collect(), step));
         }
-        if !self.scheduled.contains_key(kernel) {
-            let stages = (!sizes(kernel).any(Dim::overflowed)).then(|| self.add(kernel, shared));
+        Ok(dispatches)
+    }
+
+    /// The calls with which one thread carries out `launch`, and the scratch memory that they need.
+    pub fn calls(
+        &mut self,
+        launch: &'p Launch,
+        place: impl FnMut(Operand) -> Place,
+        shared: &Shared,
+    ) -> Result<(Vec<Dispatch<Place>>, usize), Diagnostic> {
+        let stages = self.stages(launch, Threads::One, shared)?;
+        Ok((stages.placed(place), stages.scratch_bytes))
+    }
+
+    fn stages(
+        &mut self,
+        launch: &'p Launch,
+        threads: Threads,
+        shared: &Shared,
+    ) -> Result<&Stages, Diagnostic> {
+        let kernel = &launch.kernel;
+        if !self.scheduled.contains_key(&(kernel, threads)) {
+            let stages = match volume(&kernel.parallel) == Dim::ZERO {
+                true => Some(Stages::default()),
+                false => {
+                    (!sizes(kernel).any(Dim::overflowed)).then(|| self.add(kernel, threads, shared))
+                }
+            };
             let stages = stages.filter(|_| !shared.overflowed.get()).ok_or_else(|| {
                 let message =
                     "this op is too big: counting its steps or its bytes overflows 64 bits";
                 Diagnostic::new(ErrorKind::OutOfMemory, message).at(launch.span)
             })?;
-            self.launched.push((stages.iter().map(|stage| stage.function).collect(), launch));
-            self.scheduled.insert(kernel, stages);
+            self.scheduled.insert((kernel, threads), stages);
         }
-        let place = |argument: &Argument| match *argument {
-            Argument::Operand(operand) => Place::Local(launch.operands[operand]),
-            Argument::Workspace => Place::Workspace,
-        };
-        let placed = |&Dispatch { function, tasks, grain, ref operands }: &Dispatch<Argument>| {
-            Dispatch { function, tasks, grain, operands: operands.iter().map(place).collect() }
-        };
-        Ok(self.scheduled[kernel].iter().map(placed).collect())
+        Ok(&self.scheduled[&(kernel, threads)])
     }
 
-    fn add(&mut self, kernel: &Kernel, shared: &Shared) -> Vec<Dispatch<Argument>> {
+    fn add(&mut self, kernel: &Kernel, threads: Threads, shared: &Shared) -> Stages {
         self.sizes.extend(sizes(kernel).filter(|size| size.as_constant().is_none()));
         let emitter = shared.emitters.emitter(kernel);
         let shared = &Shared { target: &shared.emitters.target(emitter), ..*shared };
-        let scheduled = schedule(kernel, &format!("kernel{}", self.scheduled.len()), shared);
+        let name = format!("kernel{}", self.scheduled.len());
+        let scheduled = schedule(kernel, threads, &name, shared);
         self.workspace_bytes = self.workspace_bytes.max(scheduled.workspace_bytes);
-        let add = |Stage { function, tasks, grain, scratch_bytes, operands }| {
-            self.scratch_bytes = self.scratch_bytes.max(scratch_bytes);
+        let mut stages = Stages::default();
+        for Stage { function, tasks, grain, scratch_bytes, operands } in scheduled.stages {
             let function = self.functions.push(Routine { function, emitter });
-            Dispatch { function, tasks, grain, operands }
+            stages.dispatches.push(Dispatch { function, tasks, grain, operands });
+            stages.scratch_bytes = stages.scratch_bytes.max(scratch_bytes);
+        }
+        self.scratch_bytes = self.scratch_bytes.max(stages.scratch_bytes);
+        stages
+    }
+}
+
+impl Stages {
+    fn placed(&self, mut place: impl FnMut(Operand) -> Place) -> Vec<Dispatch<Place>> {
+        let mut place = |argument: &Argument| match *argument {
+            Argument::Operand(operand) => place(operand),
+            Argument::Workspace => Place::Workspace,
         };
-        scheduled.stages.into_iter().map(add).collect()
+        let placed = |&Dispatch { function, tasks, grain, ref operands }: &Dispatch<Argument>| {
+            Dispatch { function, tasks, grain, operands: operands.iter().map(&mut place).collect() }
+        };
+        self.dispatches.iter().map(placed).collect()
     }
 }
 

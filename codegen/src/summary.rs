@@ -1,12 +1,13 @@
 //! What a profile says of a kernel beside its time: what it computes, and how much work that is.
 
 use itertools::Itertools;
-use tfc_ir::kernel::{Launch, Term};
-use tfc_ir::{Span, Target, cost};
+use tfc_ir::kernel::{Band, Launch, Step, Term};
+use tfc_ir::{Span, cost};
 
+use crate::backend::Assignment;
 use crate::schedule::schedule_name;
 
-/// One run of a kernel.
+/// One run of a kernel or of a band.
 #[derive(Clone, Debug)]
 pub struct Summary {
     /// Its result and its ops, in the user's terms.
@@ -24,7 +25,33 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(Launch { kernel, source, span, .. }: &Launch, target: &Target) -> Self {
+    pub(crate) fn of(step: &Step, emitters: &Assignment) -> Self {
+        match step {
+            Step::Launch(launch) => Self::of_launch(launch, emitters),
+            Step::Band(band) => Self::of_band(band, emitters),
+            _ => unreachable!("the host launches only kernels and bands"),
+        }
+    }
+
+    /// The sum of its members for all blocks, under the name of the dearest.
+    fn of_band(band: &Band, emitters: &Assignment) -> Self {
+        let members = band.members().map(|member| {
+            let (one, n) = (Self::of_launch(&member.launch, emitters), member.blocks().estimate());
+            Self { flops: one.flops * n, bytes: one.bytes * n, cycles: one.cycles * n, ..one }
+        });
+        let members = members.sorted_by(|a, b| b.cycles.total_cmp(&a.cycles)).collect_vec();
+        Self {
+            work: format!("{} and {} more", members[0].work, members.len() - 1),
+            span: members[0].span,
+            schedule: "band",
+            flops: members.iter().map(|member| member.flops).sum(),
+            bytes: members.iter().map(|member| member.bytes).sum(),
+            cycles: members.iter().map(|member| member.cycles).sum(),
+        }
+    }
+
+    fn of_launch(Launch { kernel, source, span, .. }: &Launch, emitters: &Assignment) -> Self {
+        let target = &emitters.target(emitters.emitter(kernel));
         let (results, points) = (cost::extent(&kernel.parallel), cost::extent(kernel.axes()));
         let reduction = kernel.reduction().map(|reduction| reduction.node);
         let flops = kernel.nodes.iter().map(|(node, data)| {

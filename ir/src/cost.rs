@@ -9,7 +9,7 @@ mod traffic;
 use tfc_runtime::DType;
 
 pub use self::tiled::{NEGLIGIBLE, TileShape, Tiling};
-use self::traffic::{Level, WRITE_FACTOR, overlapped};
+pub use self::traffic::{Level, WRITE_FACTOR, overlapped};
 use crate::kernel::{Axis, Contraction, Form, Kernel, NodeData, Operand, Term};
 use crate::{BinaryOp, Target, UnaryOp, accumulator};
 
@@ -30,6 +30,9 @@ const MULTIPLY_ADD_LATENCY: f64 = 4.0;
 
 /// The cost of moving one element that has no neighbour to share a vector with.
 const SCATTERED_CYCLES: f64 = 1.5;
+
+/// Less work than this is not worth handing to another thread.
+pub const MIN_PARALLEL_CYCLES: f64 = 10_000.0;
 
 /// The size of a cache line.
 pub const LINE_BYTES: usize = 64;

@@ -4,7 +4,7 @@ mod text;
 
 use serde::{Serialize, Serializer};
 use tfc_ir::Span;
-use tfc_ir::kernel::{Body, Launch, Repeat, Step, volume};
+use tfc_ir::kernel::{Body, Launch, Member, Repeat, Step, volume};
 use tfc_passes::{Remark, Session};
 
 use crate::{Program, Result};
@@ -22,6 +22,7 @@ pub struct Explanation {
     peak_bytes_formula: Option<String>,
     kernels: usize,
     steps: Vec<Kernel>,
+    bands: Vec<Band>,
     rewrites: Vec<Rewrite>,
     sliced: Vec<Sliced>,
     not_fused: Vec<NotFused>,
@@ -55,6 +56,19 @@ struct Kernel {
     /// How often a call runs it, taking a `while` to turn once.
     runs: Count,
     schedule: &'static str,
+    /// The number of its band, if it is in one. Its types and points are then those of a block.
+    band: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Band {
+    /// Its place among the bands.
+    number: usize,
+    kernels: usize,
+    /// The blocks and chains that threads share.
+    tasks: Count,
+    /// What each thread needs for the values that stay inside a task.
+    scratch_bytes: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -100,8 +114,6 @@ impl Explanation {
         let session = program.session();
         let (optimised, plan) = program.plan_call(&session)?;
         let arena = plan.body.arena_bytes;
-        let mut steps = Vec::new();
-        add_kernels(&plan.body, 1.0, &session, &mut steps);
         let mut explanation = Self {
             multiply_adds: Count(tfc_passes::multiply_adds(&optimised, &session)?),
             multiply_adds_as_written: Count(tfc_passes::multiply_adds(
@@ -110,15 +122,56 @@ impl Explanation {
             )?),
             peak_bytes: Count(session.estimate(arena)),
             peak_bytes_formula: arena.as_constant().is_none().then(|| arena.to_string()),
-            kernels: steps.len(),
-            steps,
+            kernels: 0,
+            steps: Vec::new(),
+            bands: Vec::new(),
             rewrites: Vec::new(),
             sliced: Vec::new(),
             not_fused: Vec::new(),
             guards: Guards::default(),
         };
+        explanation.add_kernels(&plan.body, 1.0, &session);
+        explanation.kernels = explanation.steps.len();
         session.take_remarks().into_iter().for_each(|remark| explanation.add(remark));
         Ok(explanation)
+    }
+
+    /// Adds the kernels of `body`, which a call runs `runs` times.
+    fn add_kernels(&mut self, body: &Body, runs: f64, session: &Session) {
+        for step in &body.steps {
+            match step {
+                Step::Launch(launch) => self.steps.push(kernel(launch, runs, session)),
+                Step::Band(band) => {
+                    let position = Some(self.bands.len());
+                    let blocks = |member: &Member| session.estimate(member.blocks());
+                    self.steps.extend(band.members().map(|member| Kernel {
+                        band: position,
+                        ..kernel(&member.launch, runs * blocks(member), session)
+                    }));
+                    let tasks = band.strands.iter().map(|strand| blocks(&strand.members[0]));
+                    self.bands.push(Band {
+                        number: self.bands.len(),
+                        kernels: band.members().count(),
+                        tasks: Count(tasks.sum()),
+                        scratch_bytes: band.scratch_bytes,
+                    });
+                }
+                Step::Check(_) => {}
+                Step::Branch(branch) => {
+                    branch.arms.iter().for_each(|arm| self.add_kernels(arm, runs, session))
+                }
+                Step::Loop(each) => {
+                    let turns = match &each.repeat {
+                        Repeat::Counted { length, .. } => session.estimate(*length),
+                        Repeat::While { test, .. } => {
+                            self.add_kernels(test, runs, session);
+                            1.0
+                        }
+                    };
+                    self.add_kernels(&each.body, runs * turns, session);
+                }
+            }
+        }
     }
 
     fn add(&mut self, remark: Remark) {
@@ -190,29 +243,6 @@ fn origin(span: Option<Span>) -> Option<String> {
     span.map(|span| span.to_string())
 }
 
-/// Adds the kernels of `body`, which a call runs `runs` times.
-fn add_kernels(body: &Body, runs: f64, session: &Session, kernels: &mut Vec<Kernel>) {
-    for step in &body.steps {
-        match step {
-            Step::Launch(launch) => kernels.push(kernel(launch, runs, session)),
-            Step::Check(_) => {}
-            Step::Branch(branch) => {
-                branch.arms.iter().for_each(|arm| add_kernels(arm, runs, session, kernels))
-            }
-            Step::Loop(each) => {
-                let turns = match &each.repeat {
-                    Repeat::Counted { length, .. } => session.estimate(*length),
-                    Repeat::While { test, .. } => {
-                        add_kernels(test, runs, session, kernels);
-                        1.0
-                    }
-                };
-                add_kernels(&each.body, runs * turns, session, kernels);
-            }
-        }
-    }
-}
-
 fn kernel(Launch { kernel, source, span, .. }: &Launch, runs: f64, session: &Session) -> Kernel {
     Kernel {
         origin: origin(*span),
@@ -225,5 +255,6 @@ fn kernel(Launch { kernel, source, span, .. }: &Launch, runs: f64, session: &Ses
         ),
         runs: Count(runs),
         schedule: tfc_codegen::schedule_name(kernel, &session.target),
+        band: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Count, Explanation, Kernel, NotFused, Rewrite, Sliced, Verdict};
+use super::{Band, Count, Explanation, Kernel, NotFused, Rewrite, Sliced, Verdict};
 
 /// A longer formula tells a reader nothing, and is left to the JSON.
 const MAX_FORMULA: usize = 120;
@@ -20,6 +20,7 @@ impl Display for Explanation {
         writeln!(f, "kernels        {}", self.kernels)?;
         writeln!(f, "guards         {} kept of {}", self.guards.kept.len(), self.guards.total)?;
         section(f, "Kernels", &self.steps)?;
+        section(f, "Bands", &self.bands)?;
         section(f, "Rewrites", &self.rewrites)?;
         section(f, "Sliced", &self.sliced)?;
         section(f, "Not fused", &self.not_fused)?;
@@ -52,7 +53,15 @@ impl Display for Kernel {
         let spec = self.contraction.as_ref().map(|spec| format!(" \"{spec}\"")).unwrap_or_default();
         writeln!(f, "{ops}{spec}{}", at(self.origin.as_ref()))?;
         write!(f, "    ({}) -> {result}; {points} points; {schedule}", self.operands.join(", "))?;
+        self.band.iter().try_for_each(|band| write!(f, "; in band {band}"))?;
         if runs.0 == 1.0 { Ok(()) } else { write!(f, "; runs {runs} times") }
+    }
+}
+
+impl Display for Band {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { number, kernels, tasks, scratch_bytes } = self;
+        write!(f, "{number}: {kernels} kernels in {tasks} tasks; {scratch_bytes} bytes a thread")
     }
 }
 

@@ -48,8 +48,9 @@ fn is_same(error: &Error, expected: &Error) -> bool {
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Target { l1_bytes, l2_bytes, cores, .. } = self.target;
-        write!(f, "; target: l1={l1_bytes} l2={l2_bytes} cores={cores}\n{}", self.function)?;
+        let Target { l1_bytes, l2_bytes, l3_bytes, cores, .. } = self.target;
+        writeln!(f, "; target: l1={l1_bytes} l2={l2_bytes} l3={l3_bytes} cores={cores}")?;
+        write!(f, "{}", self.function)?;
         let tensors = |tensors: &[Tensor]| {
             tensors.iter().map(|tensor| Literal(tensor.clone())).join(", ").replace("\n    ", " ")
         };

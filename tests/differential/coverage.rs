@@ -1,13 +1,14 @@
 //! Makes sure that the programs which are compiled by default reach every op and every awkward case.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::{Itertools, chain};
+use tfc_ir::kernel::{Band, Base, Form, Member, Operand, Step};
 use tfc_ir::{BinaryOp, Combiner, CompareOp, Function, InstData, Op, UnaryOp};
 use tfc_runtime::{DType, ErrorKind};
 
 use crate::case::Case;
-use crate::{COMPILED, CONTRACTIONS, EACH_DTYPE, contractions, data, programs};
+use crate::{BANDS, COMPILED, CONTRACTIONS, EACH_DTYPE, bands, contractions, data, programs};
 
 /// The ops that are defined on every dtype.
 const UNIVERSAL: &[&str] = &[
@@ -82,6 +83,46 @@ fn most_calls_succeed() {
 fn contractions_cover_every_semiring() {
     let wanted = data::semirings(DType::F32).map(|semiring| format!("einsum {semiring}"));
     assert_covered(CONTRACTIONS.map(contractions::generate), wanted);
+}
+
+#[test]
+fn chains_become_bands_of_every_kind() {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for case in BANDS.map(bands::generate) {
+        let (_, plan) = tfc_passes::plan_function(&case.function, &case.target.into()).unwrap();
+        for step in &plan.body.steps {
+            if let Step::Band(band) = step {
+                band_features(band)
+                    .for_each(|(name, has)| *counts.entry(name).or_default() += usize::from(has));
+            }
+        }
+    }
+    assert!(!counts.is_empty() && counts.values().all(|&count| count >= 2), "{counts:?}");
+}
+
+/// The kinds of band, and whether `band` is of each.
+fn band_features(band: &Band) -> impl Iterator<Item = (&'static str, bool)> {
+    let any = |has: &dyn Fn(&Member) -> bool| band.members().any(has);
+    let counts_blocks = |member: &Member| {
+        let mut counters = member.launch.operands.iter().filter(|(_, at)| at.base == Base::Null);
+        counters.any(|(counter, _)| member.across.iter().any(|axis| axis.moves(counter)))
+    };
+    let is_tiled = any(&|member| !member.across.is_empty());
+    let stores_early = band.strands[0].members.iter().rev().skip(1);
+    let mut outputs = stores_early.map(|member| member.launch.operands[Operand::OUTPUT].base);
+    [
+        ("side by side", !is_tiled),
+        ("even blocks", is_tiled && band.strands.len() == 1),
+        ("short last block", is_tiled && band.strands.len() == 2),
+        ("several cuts", any(&|member| member.across.len() > 1)),
+        ("named size", any(&|member| member.blocks().as_constant().is_none())),
+        ("scratch", band.scratch_bytes > 0),
+        ("several results", is_tiled && outputs.any(|base| base != Base::Scratch)),
+        ("product", is_tiled && any(&|member| member.launch.source.contraction.is_some())),
+        ("fold", is_tiled && any(&|member| member.launch.kernel.form != Form::Plain)),
+        ("index of the block", any(&counts_blocks)),
+    ]
+    .into_iter()
 }
 
 fn assert_covered(cases: impl Iterator<Item = Case>, wanted: impl Iterator<Item = String>) {

@@ -4,6 +4,7 @@
 //! After a crash, `--nocapture` shows which seed was running.
 
 mod approximation;
+mod bands;
 #[path = "../accuracy/bound.rs"]
 mod bound;
 mod case;
@@ -47,6 +48,8 @@ const CONTRACTIONS: Range<u64> = 0..80;
 const NESTS: Range<u64> = 0..10 * nests::PROGRAMS.len() as u64;
 /// The seeds of the programs that are made to be regrouped.
 const NETWORKS: Range<u64> = 0..100;
+/// The seeds of the programs that are made to become bands.
+const BANDS: Range<u64> = 0..120;
 
 #[test]
 fn text_keeps_the_meaning() {
@@ -147,6 +150,11 @@ fn native_contractions_agree_in_tiny_caches() {
         Case { target, ..contractions::generate(rng.u64(..)) }
     };
     for_seeds("tiny-caches", CONTRACTIONS, generate, check_native);
+}
+
+#[test]
+fn native_bands_agree() {
+    for_seeds("bands", BANDS, bands::generate, check_native);
 }
 
 fn check_native(case: &Case) -> Result<(), Failure> {

@@ -1,4 +1,5 @@
-//! A straight run of launches as one loop over constant descriptors, which keeps host code small.
+//! A straight run of launches. A short one is generated in line. A long one is one loop over constant
+//! descriptors, which keeps host code small.
 //!
 //! A descriptor is a length and then that many pairs, one for each word of a [`Launch`] and its
 //! operands. The word is a run-time value that the first of the pair picks, plus the second.
@@ -10,10 +11,23 @@ use tfc_ir::Dim;
 use tfc_ir::kernel::{Address, Base};
 use tfc_runtime::abi::{Context, Functions, Launch};
 
+use super::Purpose;
 use crate::frame::Frame;
 use crate::kernels::{Dispatch, Place};
 use crate::loops::V;
 use crate::module::Word;
+
+/// The most launches in a run that is generated in line.
+const MAX_IN_LINE: usize = 12;
+
+/// The code that launches kernels.
+#[derive(Clone, Copy)]
+pub(super) enum Caller<'a> {
+    /// The `run` function. It calls a kernel itself if the runtime would use only one thread.
+    Host(Purpose),
+    /// A task of a band. It runs all tasks of a kernel itself, with this scratch memory.
+    Task(V<'a>),
+}
 
 /// A word that is known only at run time.
 #[derive(PartialEq, Eq, Hash)]
@@ -25,6 +39,7 @@ enum Value {
 /// Generates `dispatches`, where `locate` gives the address of a place.
 pub(super) fn launch_all<'a>(
     frame: &Frame<'a>,
+    caller: Caller<'a>,
     dispatches: &[Dispatch<Place>],
     locate: &dyn Fn(Place) -> V<'a>,
 ) {
@@ -32,16 +47,27 @@ pub(super) fn launch_all<'a>(
     else {
         return;
     };
+    let (code, image) = (frame.code, frame.field(offset_of!(Context, image)));
+    let launch = code.stack(size_of::<Launch>() + 8 * most_operands);
+    if dispatches.len() <= MAX_IN_LINE {
+        for Dispatch { function, tasks, grain, operands } in dispatches {
+            for (index, &place) in operands.iter().enumerate() {
+                launch.at(size_of::<Launch>() + 8 * index).store(locate(place));
+            }
+            let kernel = image + frame.data(vec![Word::Offset(*function)]).at(0).load_word();
+            caller.start(frame, launch, [kernel, frame.dim(*tasks), code.index(*grain)]);
+        }
+        return;
+    }
+
     let (values, words) = descriptors(dispatches);
-    let code = frame.code;
     let table = code.stack(8 * values.len());
     for (index, value) in values.into_iter().enumerate() {
         table.at(8 * index).store(match value {
-            Value::Image => frame.field(offset_of!(Context, image)),
+            Value::Image => image,
             Value::Place(place) => locate(place),
         });
     }
-    let launch = code.stack(size_of::<Launch>() + 8 * most_operands);
     let next = code.variable(frame.data(words));
     code.repeat(code.index(dispatches.len()), |_| {
         let (length, pairs) = (next.get().at(0).load_word(), next.get() + 8);
@@ -51,9 +77,36 @@ pub(super) fn launch_all<'a>(
             launch.word(word).store(value + pair.at(8).load_word());
         });
         next.set(pairs + length * 16);
-        let function = frame.functions().at(offset_of!(Functions, launch)).load_word();
-        code.call(function, &[frame.context, launch]);
+        caller.start(frame, launch, FIELDS.map(|field| launch.at(field).load_word()));
     });
+}
+
+const FIELDS: [usize; 3] =
+    [offset_of!(Launch, kernel), offset_of!(Launch, tasks), offset_of!(Launch, grain)];
+
+impl<'a> Caller<'a> {
+    /// Runs the launch with these [`FIELDS`], whose operands follow the address `launch`.
+    fn start(self, frame: &Frame<'a>, launch: V<'a>, fields: [V<'a>; 3]) {
+        let (code, [kernel, tasks, grain]) = (frame.code, fields);
+        let call = |scratch| {
+            let operands = launch + size_of::<Launch>();
+            code.call(kernel, &[frame.context, operands, code.index(0), tasks, scratch]);
+        };
+        let share = || {
+            FIELDS.iter().zip(fields).for_each(|(&field, value)| launch.at(field).store(value));
+            let function = frame.functions().at(offset_of!(Functions, launch)).load_word();
+            code.call(function, &[frame.context, launch]);
+        };
+        match self {
+            Self::Task(scratch) => call(scratch),
+            Self::Host(Purpose::Profile) => share(),
+            Self::Host(Purpose::Calls) => {
+                let is_alone = tasks.min(grain * 2 - 1).eq(tasks);
+                code.when(is_alone, || call(frame.field(offset_of!(Context, scratch))));
+                code.when(is_alone.eq(0), share);
+            }
+        }
+    }
 }
 
 fn descriptors(dispatches: &[Dispatch<Place>]) -> (IndexSet<Value>, Vec<Word>) {
@@ -64,17 +117,16 @@ fn descriptors(dispatches: &[Dispatch<Place>]) -> (IndexSet<Value>, Vec<Word>) {
         words.push(Word::Integer((size_of::<Launch>() / 8 + operands.len()) as i64));
         words.extend(pair(Value::Image, Word::Offset(*function)));
         let number = |offset: Dim| Place::Local(Address { base: Base::Null, offset });
-        for place in
+        for mut place in
             [number(*tasks), number((*grain).into())].into_iter().chain(operands.iter().copied())
         {
-            words.extend(match place {
-                Place::Local(Address { base, offset })
-                    if let Some(offset) = offset.as_constant() =>
-                {
-                    pair(Value::Place(Place::Local(base.into())), Word::Integer(offset))
-                }
-                _ => pair(Value::Place(place), Word::Integer(0)),
-            });
+            let mut constant = 0;
+            if let Place::Local(address) | Place::Moving(address, _) = &mut place
+                && let Some(offset) = address.offset.as_constant()
+            {
+                (constant, address.offset) = (offset, Dim::ZERO);
+            }
+            words.extend(pair(Value::Place(place), Word::Integer(constant)));
         }
     }
     (values, words)

@@ -1,6 +1,7 @@
 //! The functions that an image exports. They are loop IR like the kernels, so the runtime interprets
 //! nothing.
 
+mod band;
 mod launch;
 mod refuse;
 mod run;
@@ -9,7 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::mem::offset_of;
 
 use indexmap::IndexSet;
-use tfc_ir::kernel::{Launch, Plan};
+use tfc_ir::kernel::Plan;
 use tfc_ir::{Dim, Guard};
 use tfc_runtime::abi::{self, Failure, Report};
 use tfc_runtime::{Error, ErrorKind, Result};
@@ -45,7 +46,7 @@ pub fn generate(
     let (target, symbols) = (&emitters.target(emitter), &interface.symbols);
     let shared = Shared { target, emitters, symbols, data: &data, overflowed };
     let failures = Failures::default();
-    let (run, kernels) = run::generate(&shared, &failures, plan)?;
+    let (run, kernels) = run::generate(&shared, &failures, plan, purpose)?;
     let Kernels { mut functions, sizes, scratch_bytes, workspace_bytes, launched, .. } = kernels;
     let arena_bytes = plan.body.arena_bytes + workspace_bytes;
     let shapes = shapes(&shared, &failures, plan, &interface.guards, &sizes, arena_bytes);
@@ -59,9 +60,7 @@ pub fn generate(
         [shapes, prepare(), run].map(|function| functions.push(Routine { function, emitter }));
     let failures = failures.into_inner().into_iter().collect();
     let profiled = launched.into_iter().filter(|_| purpose == Purpose::Profile);
-    let summarise =
-        |launch: &Launch| Summary::of(launch, &emitters.target(emitters.emitter(&launch.kernel)));
-    let summaries = profiled.map(|(stages, launch)| (stages, summarise(launch))).collect();
+    let summaries = profiled.map(|(stages, step)| (stages, Summary::of(step, emitters))).collect();
     let data = data.into_inner();
     Ok(Module { functions, data, entries, failures, scratch_bytes, summaries })
 }

@@ -13,9 +13,9 @@ use tfc_ir::kernel::{
 };
 use tfc_runtime::abi::{self, Context, Failure};
 
-use super::Failures;
-use super::launch::launch_all;
+use super::launch::{Caller, launch_all};
 use super::refuse::{Refusals, located};
+use super::{Failures, Purpose, band};
 use crate::frame::{Frame, Shared};
 use crate::kernels::{Kernels, Place};
 use crate::loops::{Code, Function, Lane, V, Variable};
@@ -24,6 +24,7 @@ pub(super) fn generate<'p>(
     shared: &Shared,
     failures: &Failures,
     plan: &'p Plan,
+    purpose: Purpose,
 ) -> Result<(Function, Kernels<'p>), Diagnostic> {
     let code = Code::default();
     let [context, report, first_slice, end_slice] = code.params();
@@ -34,6 +35,7 @@ pub(super) fn generate<'p>(
         shared,
         refusals,
         plan,
+        purpose,
         kernels: RefCell::new(Ok(Kernels::default())),
     };
     code.for_each(first_slice..end_slice, 1, |_| host.steps(&plan.body.steps, &Buffers::OfCall));
@@ -64,6 +66,7 @@ struct Host<'f, 'a, 'p> {
     shared: &'f Shared<'f>,
     refusals: Refusals<'f, 'a>,
     plan: &'p Plan,
+    purpose: Purpose,
     /// The kernels so far, or why the first that could not be generated was refused.
     kernels: RefCell<Result<Kernels<'p>, Diagnostic>>,
 }
@@ -75,6 +78,7 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
             |index: usize| frame.field(offset_of!(Context, buffers)).at(8 * index).load_word();
         let start = match (base, buffers) {
             (Base::Null, _) => frame.code.index(0),
+            (Base::Scratch, _) => unreachable!("only a band has scratch memory"),
             (Base::Constant(position), _) => of_call(inputs + position),
             (Base::Input(position), Buffers::OfCall) => of_call(position),
             (Base::Output(position), Buffers::OfCall) => {
@@ -104,9 +108,10 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
     }
 
     fn steps(&self, steps: &'p [Step], buffers: &Buffers<'a>) {
-        for run in steps.chunk_by(|a, b| matches!((a, b), (Step::Launch(_), Step::Launch(_)))) {
+        let is_launch = |step: &Step| matches!(step, Step::Launch(_) | Step::Band(_));
+        for run in steps.chunk_by(|a, b| is_launch(a) && is_launch(b)) {
             match &run[0] {
-                Step::Launch(_) => self.launches(run, buffers),
+                Step::Launch(_) | Step::Band(_) => self.launches(run, buffers),
                 Step::Check(check) => self.check(check, buffers),
                 Step::Branch(branch) => self.branch(branch, buffers),
                 Step::Loop(each) => self.repeat(each, buffers),
@@ -118,16 +123,23 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
         let mut dispatches = Vec::new();
         let mut state = self.kernels.borrow_mut();
         for step in steps {
-            if let (Step::Launch(launch), Ok(kernels)) = (step, &mut *state) {
-                match kernels.dispatches(launch, self.shared) {
-                    Ok(more) => dispatches.extend(more),
-                    Err(refusal) => *state = Err(refusal),
+            let Ok(kernels) = &mut *state else { break };
+            let more = match step {
+                Step::Launch(launch) => kernels.dispatches(step, launch, self.shared),
+                Step::Band(band) => {
+                    band::generate(step, band, kernels, self.shared).map(|only| vec![only])
                 }
+                _ => unreachable!("a run holds only launches"),
+            };
+            match more {
+                Ok(more) => dispatches.extend(more),
+                Err(refusal) => *state = Err(refusal),
             }
         }
         let workspace = Address { base: Base::Arena, offset: self.plan.body.arena_bytes };
-        launch_all(self.frame, &dispatches, &|place| match place {
+        launch_all(self.frame, Caller::Host(self.purpose), &dispatches, &|place| match place {
             Place::Local(address) => self.address(buffers, address),
+            Place::Moving(..) => unreachable!("only a band has blocks"),
             Place::Workspace => self.address(&Buffers::OfCall, workspace),
         });
     }

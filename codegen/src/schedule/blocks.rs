@@ -151,7 +151,7 @@ impl fmt::Display for Blocks {
 }
 
 /// Removes the lowest digit, in base `base`, from `number`.
-pub(super) fn take_digit<'a>(frame: &Frame<'a>, number: &mut V<'a>, base: Dim) -> V<'a> {
+pub fn take_digit<'a>(frame: &Frame<'a>, number: &mut V<'a>, base: Dim) -> V<'a> {
     // A base of zero has no digits, but dividing by it would trap.
     let base = frame.dim(base.maximum(1));
     let digit = *number % base;

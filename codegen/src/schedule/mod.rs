@@ -15,10 +15,11 @@ mod transpose;
 mod walk;
 
 use cranelift_entity::PrimaryMap;
-use tfc_ir::cost::{self, Strategy};
+use tfc_ir::cost::{self, MIN_PARALLEL_CYCLES, Strategy};
 use tfc_ir::kernel::{Form, Kernel, Operand};
 use tfc_ir::{Dim, Target};
 
+pub use self::blocks::take_digit;
 use self::nest::Nest;
 use self::scatter::Scatter;
 use self::split::Parts;
@@ -27,8 +28,13 @@ use self::walk::Cursor;
 use crate::frame::{Frame, Shared};
 use crate::loops::{Code, Function, V};
 
-/// Less work than this is not worth handing to another thread.
-const MIN_PARALLEL_CYCLES: f64 = 10_000.0;
+/// The threads that may share the tasks of a kernel.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Threads {
+    All,
+    /// It is a member of a band.
+    One,
+}
 
 /// One generated function, and how to launch it.
 pub struct Stage {
@@ -56,10 +62,12 @@ pub struct Scheduled {
     pub workspace_bytes: usize,
 }
 
-pub fn schedule(kernel: &Kernel, name: &str, shared: &Shared) -> Scheduled {
+pub fn schedule(kernel: &Kernel, threads: Threads, name: &str, shared: &Shared) -> Scheduled {
+    let cores = if threads == Threads::One { 1 } else { shared.target.cores };
+    let shared = &Shared { target: &Target { cores, ..*shared.target }, ..*shared };
     let own = || kernel.operands.keys().map(Argument::Operand);
     let choice = cost::choose(kernel, shared.target);
-    let Some(split) = split::split(kernel, &choice.0) else {
+    let Some(split) = split::split(kernel, &choice.0).filter(|_| threads == Threads::All) else {
         let (stage, _) = stage(kernel, choice, Parts::ONE, own().collect(), name.into(), shared);
         return Scheduled { stages: vec![stage], workspace_bytes: 0 };
     };
@@ -82,6 +90,12 @@ pub fn schedule_name(kernel: &Kernel, target: &Target) -> &'static str {
         Strategy::Nest => "nest",
         Strategy::Tiled(tiling) => Tiled::plan(kernel, tiling, Parts::ONE, 1, target).name(),
     }
+}
+
+/// The fewest of `tasks`, which together take so many `cycles`, that are worth handing to a thread.
+pub fn worthwhile_tasks(tasks: Dim, cycles: f64) -> usize {
+    let worthwhile = (MIN_PARALLEL_CYCLES * tasks.estimate() / cycles.max(1.0)).ceil();
+    worthwhile.clamp(1.0, f64::from(u32::MAX)) as usize
 }
 
 /// The tasks of one call of a generated kernel.
@@ -133,8 +147,7 @@ fn stage(
             Tiled::plan(kernel, tiling, parts, shares as usize, shared.target).emit(&call)
         }
     };
-    let worthwhile = (MIN_PARALLEL_CYCLES * tasks.estimate() / cycles.max(1.0)).ceil();
-    let grain = grain.max(worthwhile.min(f64::from(u32::MAX)) as usize);
+    let grain = grain.max(worthwhile_tasks(tasks, cycles));
     let comment = format!("{description}\n{tasks} tasks, at least {grain} to a thread\n{kernel}");
     (Stage { function: code.finish(name, comment), tasks, grain, scratch_bytes, operands }, parts)
 }

@@ -8,11 +8,11 @@ use super::LINE_BYTES;
 const EXPOSED: f64 = 0.4;
 
 /// A line that is written is first read, and later written back.
-pub(super) const WRITE_FACTOR: f64 = 1.3;
+pub const WRITE_FACTOR: f64 = 1.3;
 
 /// The cache or memory that holds a kernel's operands.
 #[derive(Clone, Copy)]
-pub(super) struct Level {
+pub struct Level {
     /// The cycles for each cache line of a long run.
     per_line: f64,
     /// The further cycles for each run, before the processor has seen where it leads.
@@ -45,6 +45,6 @@ impl Level {
 }
 
 /// The cycles of a kernel that computes and moves data at the same time.
-pub(super) fn overlapped(computing: f64, moving: f64) -> f64 {
+pub fn overlapped(computing: f64, moving: f64) -> f64 {
     computing.max(moving) + EXPOSED * computing.min(moving)
 }

@@ -3,7 +3,7 @@
 use cranelift_entity::PrimaryMap;
 use tfc_runtime::Tensor;
 
-use super::{Kernel, Operand};
+use super::{Axis, Kernel, Operand, volume};
 use crate::{Dim, EinsumSpec, Guard, Span, TensorType};
 
 /// A whole function as kernels.
@@ -52,12 +52,61 @@ pub struct Body {
 pub enum Step {
     /// Runs a kernel.
     Launch(Box<Launch>),
+    /// Runs several kernels as one launch.
+    Band(Box<Band>),
     /// Ends the call if some data is bad.
     Check(Check),
     /// Runs one of two bodies.
     Branch(Box<Branch>),
     /// Runs a body again and again.
     Loop(Box<Loop>),
+}
+
+/// Kernels that threads share by whole tasks, each of which is one block of one strand. No task
+/// reads what another writes.
+#[derive(Clone, Debug, Default)]
+pub struct Band {
+    /// The work, in any order.
+    pub strands: Vec<Strand>,
+    /// The size of [`Base::Scratch`], a multiple of the runtime's alignment.
+    pub scratch_bytes: usize,
+}
+
+/// Kernels that one thread runs in turn, for one block at a time.
+#[derive(Clone, Debug)]
+pub struct Strand {
+    /// At least one. Their `across` axes have the same extents.
+    pub members: Vec<Member>,
+}
+
+/// One kernel of a [`Strand`].
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// Its run for the first block.
+    pub launch: Launch,
+    /// The axes from block to block, innermost first.
+    pub across: Vec<Axis>,
+}
+
+impl Band {
+    /// The members of every strand.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.strands.iter().flat_map(|strand| &strand.members)
+    }
+}
+
+impl Strand {
+    /// The number of blocks along each axis, innermost first.
+    pub fn counts(&self) -> impl Iterator<Item = Dim> {
+        self.members[0].across.iter().map(|axis| axis.extent)
+    }
+}
+
+impl Member {
+    /// The number of blocks that it runs for.
+    pub fn blocks(&self) -> Dim {
+        volume(&self.across)
+    }
 }
 
 /// As [`Op::Check`](crate::Op::Check).
@@ -199,6 +248,8 @@ pub enum Base {
     Output(usize),
     /// The memory for intermediates.
     Arena,
+    /// In a [`Band`], the memory for values that one task alone needs. Each thread has its own.
+    Scratch,
     /// Address zero, for an operand that only a [`Term::Position`](super::Term::Position) uses.
     Null,
 }

@@ -4,7 +4,9 @@ use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
 
-use super::{Address, Axis, Base, Body, Form, Kernel, Plan, Repeat, Step, Term};
+use super::{
+    Address, Axis, Band, Base, Body, Form, Kernel, Launch, Member, Plan, Repeat, Step, Term,
+};
 use crate::Dim;
 
 impl Display for Plan {
@@ -27,13 +29,8 @@ impl Display for Step {
             format!("{title}: {body}").lines().try_for_each(|line| writeln!(f, "  {line}"))
         };
         match self {
-            Self::Launch(launch) => {
-                write!(f, "launch {}", launch.operands.values().format(", "))?;
-                if let Some(span) = launch.span {
-                    write!(f, "  ; {span}")?;
-                }
-                write!(f, "\n{}", launch.kernel)
-            }
+            Self::Launch(launch) => write!(f, "{}\n{}", heading(launch), launch.kernel),
+            Self::Band(band) => band.fmt(f),
             Self::Check(check) => writeln!(f, "check {} else {:?}", check.condition, check.message),
             Self::Branch(branch) => {
                 let (inputs, outputs) =
@@ -67,6 +64,33 @@ impl Display for Step {
     }
 }
 
+/// The first line of a launch.
+fn heading(Launch { operands, span, .. }: &Launch) -> String {
+    let origin = span.map(|span| format!("  ; {span}")).unwrap_or_default();
+    format!("launch {}{origin}", operands.values().format(", "))
+}
+
+impl Display for Band {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "band: {} strands, scratch of {} bytes",
+            self.strands.len(),
+            self.scratch_bytes
+        )?;
+        for strand in &self.strands {
+            let (kernels, blocks) = (strand.members.len(), strand.members[0].blocks());
+            writeln!(f, "  strand: {kernels} kernels, {blocks} blocks")?;
+            for Member { launch, across } in &strand.members {
+                writeln!(f, "    {}", heading(launch))?;
+                across.iter().try_for_each(|axis| writeln!(f, "      across {axis}"))?;
+                launch.kernel.to_string().lines().try_for_each(|line| writeln!(f, "    {line}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Display for Address {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.base {
@@ -74,6 +98,7 @@ impl Display for Address {
             Base::Constant(position) => write!(f, "constant{position}"),
             Base::Output(position) => write!(f, "output{position}"),
             Base::Arena => f.write_str("arena"),
+            Base::Scratch => f.write_str("scratch"),
             Base::Null => f.write_str("null"),
         }?;
         if self.offset == Dim::ZERO { Ok(()) } else { write!(f, " + {}", self.offset) }

@@ -6,10 +6,14 @@
 //! - The output differs along every parallel axis that has more than one index, except in a scatter.
 //! - Where its box is known at compile time, each operand lies within its buffer. Computed offsets
 //!   come on top of that; the formula clamps or tests them.
+//! - The members of a strand have the same blocks. Only they use scratch memory, at the same place
+//!   for every block; an output elsewhere differs from block to block.
 
 use tfc_runtime::ErrorKind;
 
-use super::{Base, Body, Form, Kernel, Launch, Operand, Plan, Repeat, Step, Term};
+use super::{
+    Axis, Band, Base, Body, Form, Kernel, Launch, Member, Operand, Plan, Repeat, Step, Term,
+};
 use crate::{Diagnostic, Dim, TensorType};
 
 impl Plan {
@@ -29,14 +33,15 @@ impl Plan {
                 _ => None,
             };
             for step in &body.steps {
-                if let Step::Launch(launch) = step {
-                    let checked =
-                        check_kernel(&launch.kernel).and_then(|()| check_bounds(launch, size));
-                    checked.map_err(|fault| {
-                        let message = format!("invalid plan: {fault}:\n{step}");
-                        Diagnostic::new(ErrorKind::Internal, message).at(launch.span)
-                    })?;
-                }
+                let (checked, span) = match step {
+                    Step::Launch(launch) => (check_launch(launch, size), launch.span),
+                    Step::Band(band) => (check_band(band, size), None),
+                    _ => (Ok(()), None),
+                };
+                checked.map_err(|fault| {
+                    let message = format!("invalid plan: {fault}:\n{step}");
+                    Diagnostic::new(ErrorKind::Internal, message).at(span)
+                })?;
                 bodies.extend(regions(step).into_iter().map(|region| (region, false)));
             }
         }
@@ -46,7 +51,7 @@ impl Plan {
 
 fn regions(step: &Step) -> Vec<&Body> {
     match step {
-        Step::Launch(_) | Step::Check(_) => Vec::new(),
+        Step::Launch(_) | Step::Band(_) | Step::Check(_) => Vec::new(),
         Step::Branch(branch) => branch.arms.iter().collect(),
         Step::Loop(each) => match &each.repeat {
             Repeat::Counted { .. } => vec![&each.body, &each.seed, &each.settle],
@@ -59,6 +64,38 @@ type Outcome = Result<(), &'static str>;
 
 fn require(holds: bool, fault: &'static str) -> Outcome {
     if holds { Ok(()) } else { Err(fault) }
+}
+
+fn check_launch(launch: &Launch, size: impl Fn(Base) -> Option<Dim>) -> Outcome {
+    let uses_scratch = launch.operands.values().any(|address| address.base == Base::Scratch);
+    require(!uses_scratch, "scratch memory is used outside a band")?;
+    check_kernel(&launch.kernel)?;
+    check_bounds(launch, &[], size)
+}
+
+fn check_band(band: &Band, size: impl Fn(Base) -> Option<Dim>) -> Outcome {
+    let size =
+        |base| if base == Base::Scratch { Some(band.scratch_bytes.into()) } else { size(base) };
+    for strand in &band.strands {
+        require(!strand.members.is_empty(), "a strand is empty")?;
+        for Member { launch, across } in &strand.members {
+            let is_alike = across.iter().map(|axis| axis.extent).eq(strand.counts());
+            require(is_alike, "the members of a strand have different blocks")?;
+            let is_whole = across.iter().all(|axis| axis.strides.len() == launch.operands.len());
+            require(is_whole, "an axis lacks a stride")?;
+            for (operand, address) in &launch.operands {
+                let mut moves = across.iter().map(|axis| axis.moves(operand));
+                if address.base == Base::Scratch {
+                    require(!moves.any(|moves| moves), "scratch memory moves with the block")?;
+                } else if operand == Operand::OUTPUT {
+                    require(moves.all(|moves| moves), "two blocks store to one place")?;
+                }
+            }
+            check_kernel(&launch.kernel)?;
+            check_bounds(launch, across, size)?;
+        }
+    }
+    Ok(())
 }
 
 fn check_kernel(kernel: &Kernel) -> Outcome {
@@ -96,7 +133,8 @@ fn check_kernel(kernel: &Kernel) -> Outcome {
     require(writes_apart, "two points store to one place")
 }
 
-fn check_bounds(launch: &Launch, size: impl Fn(Base) -> Option<Dim>) -> Outcome {
+/// Checks the operands of `launch` as it moves along the axes `across`.
+fn check_bounds(launch: &Launch, across: &[Axis], size: impl Fn(Base) -> Option<Dim>) -> Outcome {
     let kernel = &launch.kernel;
     require(launch.operands.len() == kernel.operands.len(), "an operand lacks an address")?;
     // A scatter's window may reach past its output, where its condition fails.
@@ -105,7 +143,7 @@ fn check_bounds(launch: &Launch, size: impl Fn(Base) -> Option<Dim>) -> Outcome 
         let fits = || {
             let first = i128::from(address.offset.as_constant()?);
             let (mut low, mut high) = (first, first + kernel.operands[operand].size() as i128);
-            for axis in kernel.axes() {
+            for axis in kernel.axes().chain(across) {
                 let last = axis.extent.as_usize()?.checked_sub(1)? as i128;
                 let reach = last * i128::from(axis.strides[operand].as_constant()?);
                 (low, high) = (low.saturating_add(reach.min(0)), high.saturating_add(reach.max(0)));

@@ -6,6 +6,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use tfc_ir::kernel::{Base, Form};
 use tfc_ir::{Diagnostic, Dim, Function, Op, TensorType, Value};
 
+use super::band::Band;
 use super::control::Control;
 use super::fuse::{Class, Fusion, classify};
 use super::group::identity_map;
@@ -29,6 +30,8 @@ pub(super) struct Graph {
 pub(super) enum Work {
     Kernel(Task),
     Control(Control),
+    /// These are formed last, once the layouts are known.
+    Band(Band),
 }
 
 impl Work {
@@ -37,6 +40,7 @@ impl Work {
         match self {
             Self::Kernel(task) => task.inputs().collect(),
             Self::Control(control) => control.operands.clone(),
+            Self::Band(band) => band.reads(),
         }
     }
 
@@ -49,6 +53,7 @@ impl Work {
             Self::Control(control) => {
                 control.operands.iter_mut().chain(&mut control.results).collect()
             }
+            Self::Band(band) => band.buffers_mut().collect(),
         };
         buffers.into_iter().for_each(|buffer| *buffer = new(*buffer));
     }
@@ -58,6 +63,7 @@ impl Work {
         match self {
             Self::Kernel(task) => vec![task.output()],
             Self::Control(control) => [&control.results[..], &control.scratch].concat(),
+            Self::Band(band) => band.writes(),
         }
     }
 }
@@ -202,7 +208,7 @@ impl Graph {
     pub fn tasks(&self) -> impl DoubleEndedIterator<Item = &Task> {
         self.steps.values().filter_map(|work| match work {
             Work::Kernel(task) => Some(task),
-            Work::Control(_) => None,
+            Work::Control(_) | Work::Band(_) => None,
         })
     }
 }

@@ -1,7 +1,8 @@
 //! The memory plan: the order of the steps, and a place in the arena for each intermediate.
 //!
 //! Two buffers share bytes only if no step needs both. A buffer is needed from the first step that
-//! writes it, so it never overlaps what that step reads.
+//! writes it, so it never overlaps what that step reads. A band is one step, which keeps apart all
+//! that its threads use at once.
 
 use std::cmp::Reverse;
 
@@ -30,9 +31,7 @@ type Conflicts = UnGraph<(), ()>;
 
 /// The plan whose order suits the caches or, under a memory limit, the smallest of a few.
 pub(super) fn plan(graph: &Graph, session: &Session) -> Result<Memory, Diagnostic> {
-    // The largest operand is made last, so it is still in cache when it is read.
-    let size = |buffer: Buffer| graph.buffers[buffer].ty.bytes().estimate();
-    let mut best = place(graph, depth_first_order(graph, size))?;
+    let mut best = place(graph, cache_order(graph))?;
     if session.settings.memory_limit.is_some() {
         let spares = spare_bytes(graph);
         let hungriest_first = depth_first_order(graph, |buffer| -spares[buffer]);
@@ -47,8 +46,13 @@ pub(super) fn plan(graph: &Graph, session: &Session) -> Result<Memory, Diagnosti
     Ok(best)
 }
 
+/// The order in which a step's largest operand is made last, so is still in cache when it is read.
+pub(super) fn cache_order(graph: &Graph) -> Vec<Step> {
+    depth_first_order(graph, |buffer| graph.buffers[buffer].ty.bytes().estimate())
+}
+
 /// The plan that runs the steps in `order`.
-fn place(graph: &Graph, order: Vec<Step>) -> Result<Memory, Diagnostic> {
+pub(super) fn place(graph: &Graph, order: Vec<Step>) -> Result<Memory, Diagnostic> {
     let conflicts = conflicts(graph, &order);
     // In a region that is never entered, the guards need not hold and a size may be negative.
     let size = |buffer: Buffer| {
@@ -102,6 +106,19 @@ fn spare_bytes(graph: &Graph) -> SecondaryMap<Buffer, f64> {
 /// The steps in an order that finishes one operand before it starts the next, by ascending `rank`.
 /// Few buffers are then alive at once.
 fn depth_first_order(graph: &Graph, rank: impl Fn(Buffer) -> f64) -> Vec<Step> {
+    let needs = needs(graph, rank);
+    let mut search = DfsPostOrder::empty(&needs);
+    let mut order = Vec::new();
+    for last in needs.externals(petgraph::Incoming) {
+        search.move_to(last);
+        order
+            .extend(std::iter::from_fn(|| search.next(&needs)).map(|node| Step::new(node.index())));
+    }
+    order
+}
+
+/// Has edges from each step to those that must come before it, by ascending `rank` of what it reads.
+pub(super) fn needs(graph: &Graph, rank: impl Fn(Buffer) -> f64) -> DiGraph<(), ()> {
     let mut needs = DiGraph::<(), ()>::new();
     let mut writers = SecondaryMap::<Buffer, Option<NodeIndex>>::new();
     let mut readers = SecondaryMap::<Buffer, Vec<NodeIndex>>::new();
@@ -120,19 +137,12 @@ fn depth_first_order(graph: &Graph, rank: impl Fn(Buffer) -> f64) -> Vec<Step> {
             earlier.extend(writers[buffer].replace(node));
             earlier.append(&mut readers[buffer]);
         }
-        // A loop may read a buffer that it also writes.
+        // A loop or a band may read a buffer that it also writes.
         earlier.retain(|&needed| needed != node);
         // The search enters the edges of a node in the order in which they were added.
         needs.extend_with_edges(earlier.into_iter().map(|needed| (node, needed)));
     }
-    let mut search = DfsPostOrder::empty(&needs);
-    let mut order = Vec::new();
-    for last in needs.externals(petgraph::Incoming) {
-        search.move_to(last);
-        order
-            .extend(std::iter::from_fn(|| search.next(&needs)).map(|node| Step::new(node.index())));
-    }
-    order
+    needs
 }
 
 fn conflicts(graph: &Graph, order: &[Step]) -> Conflicts {

@@ -1,9 +1,10 @@
-//! Lowers an optimised function to kernels: fusion, then layouts, then the memory plan.
+//! Lowers an optimised function to kernels: fusion, layouts, bands, then the memory plan.
 //!
 //! Fusion comes first because only the values that it leaves in memory need a layout. Each region of
 //! control flow is lowered by itself in the same way, and gets its arena from the enclosing one.
 
 mod anchor;
+mod band;
 mod control;
 mod formula;
 mod fuse;
@@ -18,11 +19,12 @@ mod repack;
 mod task;
 mod window;
 
+use cranelift_entity::SecondaryMap;
 use tfc_ir::kernel::{Address, Base, Body, Input, Plan, Step};
 use tfc_ir::{Diagnostic, Function, Span, TensorType};
 use tfc_runtime::Tensor;
 
-use self::graph::{Home, Work};
+use self::graph::{Buffer, Graph, Home, Layout, Work};
 use crate::Session;
 use crate::guards::{Checks, Prover};
 
@@ -52,8 +54,14 @@ struct Lowering<'a> {
     session: &'a Session,
     prover: Prover,
     constants: Vec<Tensor>,
-    largest: Option<(TensorType, Option<Span>)>,
+    largest: Option<Largest>,
 }
+
+/// As [`Plan::largest`].
+type Largest = (TensorType, Option<Span>);
+
+/// A body, and the largest value in its arena.
+type Placed = (Body, Option<Largest>);
 
 impl Lowering<'_> {
     fn body(&mut self, function: &Function) -> Result<Body, Diagnostic> {
@@ -67,7 +75,7 @@ impl Lowering<'_> {
         function: &Function,
         carries: usize,
     ) -> Result<(Body, Vec<bool>), Diagnostic> {
-        let Checks { guards, sizes } = self.prover.enter(function, self.session)?;
+        let checks = self.prover.enter(function, self.session)?;
         let mut graph = graph::build(function, &fuse::fuse(function, self.session)?, self)?;
         self.prover.leave();
         pieces::fuse_pieces(&mut graph, &self.session.target);
@@ -76,14 +84,38 @@ impl Lowering<'_> {
         if self.session.settings.memory_limit.is_none() {
             repack::repack(&mut graph, &mut layouts, &self.session.target);
         }
-        let memory = memory::plan(&graph, self.session)?;
 
-        let in_arena = graph.tasks().map(|task| (&graph.buffers[task.output()], task.span));
-        let in_arena = in_arena
-            .filter(|(data, _)| data.home == Home::Arena)
-            .map(|(data, span)| (data.ty.clone(), span));
-        self.largest =
-            in_arena.chain(self.largest.take()).max_by_key(|(ty, _)| ty.bytes().estimate() as u64);
+        // A band needs all of its operands and results at once, which may not fit a limit.
+        let limit = self.session.settings.memory_limit;
+        let plain = limit.map(|_| self.place(&graph, &layouts, &checks)).transpose()?;
+        band::form(&mut graph, &mut layouts, self.session)?;
+        let banded = self.place(&graph, &layouts, &checks)?;
+        let excess = |(body, _): &Placed| {
+            self.session.estimate(body.arena_bytes).max(limit.unwrap_or(0) as f64)
+        };
+        let (body, largest) =
+            plain.filter(|plain| excess(plain) < excess(&banded)).unwrap_or(banded);
+        self.largest = largest.into_iter().chain(self.largest.take()).max_by_key(likely_bytes);
+        Ok((body, in_place))
+    }
+
+    /// Gives every buffer of `graph` its place.
+    fn place(
+        &self,
+        graph: &Graph,
+        layouts: &SecondaryMap<Buffer, Layout>,
+        checks: &Checks,
+    ) -> Result<Placed, Diagnostic> {
+        let memory = memory::plan(graph, self.session)?;
+        let written = graph.steps.values().flat_map(|work| match work {
+            Work::Kernel(task) => vec![(task.output(), task.span)],
+            Work::Band(band) => band.outputs().collect(),
+            Work::Control(_) => Vec::new(),
+        });
+        let largest = written
+            .filter(|&(buffer, _)| graph.buffers[buffer].home == Home::Arena)
+            .map(|(buffer, span)| (graph.buffers[buffer].ty.clone(), span))
+            .max_by_key(likely_bytes);
 
         let address = |buffer| match graph.buffers[buffer].home {
             Home::Outside(base) => base.into(),
@@ -93,14 +125,24 @@ impl Lowering<'_> {
             Work::Kernel(task) => {
                 Step::Launch(Box::new(task.launch(|buffer| &layouts[buffer], address)))
             }
+            Work::Band(band) => band.step(address),
             Work::Control(control) => control.step(address),
         });
-        let steps = steps.collect();
         let in_regions = graph.steps.values().map(|work| match work {
-            Work::Kernel(_) => 0,
-            Work::Control(control) => control.unplaced_bytes(&graph),
+            Work::Kernel(_) | Work::Band(_) => 0,
+            Work::Control(control) => control.unplaced_bytes(graph),
         });
-        let fixed_bytes = memory.fixed_bytes.saturating_add(in_regions.max().unwrap_or(0));
-        Ok((Body { guards, sizes, steps, arena_bytes: memory.arena_bytes, fixed_bytes }, in_place))
+        let body = Body {
+            guards: checks.guards.clone(),
+            sizes: checks.sizes.clone(),
+            steps: steps.collect(),
+            arena_bytes: memory.arena_bytes,
+            fixed_bytes: memory.fixed_bytes.saturating_add(in_regions.max().unwrap_or(0)),
+        };
+        Ok((body, largest))
     }
+}
+
+fn likely_bytes((ty, _): &Largest) -> u64 {
+    ty.bytes().estimate() as u64
 }

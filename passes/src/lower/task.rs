@@ -12,6 +12,7 @@ use super::graph::{Buffer, Layout};
 use super::group::{AxisMap, Index};
 
 /// An operand of a task.
+#[derive(Clone)]
 pub(super) struct View {
     /// `None` for a counter, whose one index is its value.
     pub buffer: Option<Buffer>,
@@ -42,6 +43,7 @@ impl View {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Task {
     /// The parallel axes, followed by the reduced ones.
     pub extents: Vec<Dim>,
