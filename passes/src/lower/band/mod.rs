@@ -88,7 +88,13 @@ pub(super) fn form(
 /// What becomes of a step of the graph.
 enum Fate {
     Kept(Step),
-    New(Work),
+    New(Box<Work>),
+}
+
+impl Fate {
+    fn new(work: Work) -> Self {
+        Self::New(Box::new(work))
+    }
 }
 
 fn rebuild(graph: &mut Graph, steps: Vec<Fate>) {
@@ -96,7 +102,7 @@ fn rebuild(graph: &mut Graph, steps: Vec<Fate>) {
     let mut old: PrimaryMap<Step, _> = old.map(|(_, work)| Some(work)).collect();
     let work = |fate| match fate {
         Fate::Kept(step) => old[step].take().expect("a step is kept once"),
-        Fate::New(work) => work,
+        Fate::New(work) => *work,
     };
     graph.steps = steps.into_iter().map(work).collect();
 }

@@ -67,7 +67,7 @@ pub(super) fn form(
         }
         for phase in phases(&flow, &costs, &stretch) {
             match deal(&phase, target.cores) {
-                Some(hands) => steps.push(Fate::New(Work::Band(band(&flow, &hands)?))),
+                Some(hands) => steps.push(Fate::new(Work::Band(band(&flow, &hands)?))),
                 None => steps.extend(phase.into_iter().flat_map(|c| c.members).map(Fate::Kept)),
             }
         }

@@ -86,8 +86,8 @@ pub(super) fn form(
         };
         let mut band = Band::default();
         let totals = band.add_strands(&flow, members, cuts, &mut partials)?;
-        steps.push(Fate::New(Work::Band(band)));
-        steps.extend(totals.into_iter().map(|total| Fate::New(Work::Kernel(total))));
+        steps.push(Fate::new(Work::Band(band)));
+        steps.extend(totals.into_iter().map(|total| Fate::new(Work::Kernel(total))));
     }
     partials.add_to(graph, layouts);
     rebuild(graph, steps);
