@@ -3,12 +3,13 @@
 use std::borrow::{Borrow, BorrowMut};
 use std::fmt;
 use std::io::Write;
+use std::mem::MaybeUninit;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::abi::{self, Context, Failure, Functions, Report};
 use crate::artifact::{Artifact, Manifest};
@@ -36,7 +37,12 @@ struct Code {
     constants: Vec<Tensor>,
 }
 
+/// The memory of a call that needs so little that the pool's lock would show in its time.
+#[repr(align(64))]
+struct OnStack([MaybeUninit<u8>; 4096]);
+
 /// The sizes of one call whose guards hold.
+#[derive(Default)]
 struct Sizes {
     /// The dynamic extents of the inputs.
     inputs: Extents<i64>,
@@ -122,8 +128,9 @@ impl Executable {
         functions: &Functions,
         inputs: &[impl Borrow<Tensor>],
     ) -> Result<Vec<Tensor>> {
-        let sizes = self.sizes(inputs)?;
-        let outputs = self.result_shapes(&sizes).map(|(port, shape)| allocate(port, &shape));
+        let mut sizes = Sizes::default();
+        self.find_sizes(inputs, &mut sizes)?;
+        let outputs = self.result_shapes(&sizes).map(|(port, shape)| allocate(port, shape));
         let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
         self.run(functions, &sizes, inputs, &mut outputs, Vec::new())?;
         Ok(outputs)
@@ -138,25 +145,26 @@ impl Executable {
         inputs: &[impl Borrow<Tensor>],
         outputs: &mut [impl BorrowMut<Tensor>],
     ) -> Result<()> {
-        let sizes = self.sizes(inputs)?;
+        let mut sizes = Sizes::default();
+        self.find_sizes(inputs, &mut sizes)?;
         check_count("outputs", self.signature().outputs(), outputs.len())?;
         let mut replacements = Vec::new();
         for (index, (port, shape)) in self.result_shapes(&sizes).enumerate() {
             let output: &mut Tensor = outputs[index].borrow_mut();
-            let fits = output.dtype() == port.dtype() && output.shape() == &shape[..];
+            let fits =
+                output.dtype() == port.dtype() && shape.clone().eq(output.shape().iter().copied());
             if !fits || output.as_mut_ptr().is_none() {
-                replacements.push((index, allocate(port, &shape)?));
+                replacements.push((index, allocate(port, shape)?));
             }
         }
         self.run(&self.code.loaded.functions, &sizes, inputs, outputs, replacements)
     }
 
-    /// Checks the inputs and the guards.
-    fn sizes(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Sizes> {
+    /// Checks the inputs and the guards. It fills in `sizes`, which is too large to move cheaply.
+    fn find_sizes(&self, inputs: &[impl Borrow<Tensor>], sizes: &mut Sizes) -> Result<()> {
         let signature = self.signature();
         check_count("inputs", signature.inputs(), inputs.len())?;
-        let results = smallvec![0; signature.outputs().iter().map(Port::dynamic_axes).sum()];
-        let mut sizes = Sizes { inputs: Extents::new(), results, report: Report::default() };
+        sizes.results.resize(signature.outputs().iter().map(Port::dynamic_axes).sum(), 0);
         for (port, input) in signature.inputs().iter().zip(inputs) {
             port.check(input.borrow(), &mut sizes.inputs)?;
         }
@@ -172,8 +180,7 @@ impl Executable {
                 error.context(format!("inputs of shapes {shapes:?}"))
             }
             _ => error,
-        })?;
-        Ok(sizes)
+        })
     }
 
     /// What the `status` of an exported function means.
@@ -197,14 +204,19 @@ impl Executable {
         Err(Error::new(kind, message))
     }
 
-    fn result_shapes(&self, sizes: &Sizes) -> impl Iterator<Item = (&Port, Extents<usize>)> {
-        let mut dynamic = sizes.results.iter();
+    fn result_shapes<'a>(
+        &'a self,
+        sizes: &'a Sizes,
+    ) -> impl Iterator<Item = (&'a Port, impl Iterator<Item = usize> + Clone)> {
+        let mut rest = &sizes.results[..];
         self.signature().outputs().iter().map(move |port| {
-            let extents = port.shape().iter().filter_map(|extent| match extent {
+            let mut dynamic = rest.iter();
+            rest = &rest[port.dynamic_axes()..];
+            let extents = port.shape().iter().filter_map(move |extent| match extent {
                 Extent::Fixed(extent) => Some(*extent),
                 Extent::Dynamic(_) => dynamic.next().map(|&extent| extent as usize),
             });
-            (port, extents.collect())
+            (port, extents)
         })
     }
 
@@ -235,15 +247,24 @@ impl Executable {
         let Code { manifest, loaded, constants } = &*self.code;
         // One block holds the arena, the scratch memory and the table of buffers.
         let scratch_start = (sizes.report.arena_bytes as usize).next_multiple_of(abi::ALIGNMENT);
-        let table_start = scratch_start + self.threads * manifest.scratch_bytes;
+        let scratch_bytes = self.threads * manifest.scratch_bytes;
+        let table_start = scratch_start + scratch_bytes.next_multiple_of(abi::ALIGNMENT);
         let buffers = inputs.len() + constants.len() + outputs.len();
-        let mut block = Block::new(table_start + buffers * size_of::<usize>())
-            .map_err(|error| error.context(&manifest.arena))?;
-        let (memory, table) = block.bytes_mut().split_at_mut(table_start);
-        let mut slots = table.chunks_exact_mut(size_of::<usize>());
+        let bytes = table_start + buffers * size_of::<usize>();
+        let (mut on_stack, mut block) = (OnStack([MaybeUninit::uninit(); _]), None);
+        let memory: *mut u8 = match bytes <= size_of::<OnStack>() {
+            true => on_stack.0.as_mut_ptr().cast(),
+            false => {
+                let taken = Block::new(bytes).map_err(|error| error.context(&manifest.arena))?;
+                block.insert(taken).as_mut_ptr()
+            }
+        };
+        let table = memory.wrapping_add(table_start).cast::<*const u8>();
+        let mut slots = 0..buffers;
         let mut bind = |address: *const u8| {
             let slot = slots.next().expect("the table has a slot for each buffer");
-            slot.copy_from_slice(&address.expose_provenance().to_ne_bytes());
+            // SAFETY: the memory ends with the table, whose start is aligned.
+            unsafe { table.add(slot).write(address) };
         };
 
         let mut copies = Vec::new();
@@ -260,12 +281,11 @@ impl Executable {
             bind(target.as_mut_ptr().expect("outputs are contiguous and unshared"));
         }
 
-        let (arena, scratch) = memory.split_at_mut(scratch_start);
         let context = Context {
             functions,
-            buffers: table.as_ptr().cast(),
-            arena: arena.as_mut_ptr(),
-            scratch: scratch.as_mut_ptr(),
+            buffers: table.cast(),
+            arena: memory,
+            scratch: memory.wrapping_add(scratch_start),
             ..self.context(&sizes.inputs)
         };
         let mut report = Report::default();
@@ -292,8 +312,9 @@ impl fmt::Debug for Executable {
     }
 }
 
-fn allocate(port: &Port, shape: &[usize]) -> Result<Tensor> {
-    Tensor::uninit(port.dtype(), shape).map_err(|error| {
+fn allocate(port: &Port, shape: impl Iterator<Item = usize>) -> Result<Tensor> {
+    let shape: Extents<usize> = shape.collect();
+    Tensor::uninit(port.dtype(), &shape).map_err(|error| {
         error.context(format!("result {}, {}{shape:?}", port.name(), port.dtype()))
     })
 }
