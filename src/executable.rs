@@ -116,7 +116,10 @@ impl Executable {
         inputs: &[impl Borrow<Tensor>],
         outputs: &mut [impl BorrowMut<Tensor>],
     ) -> Result<()> {
-        self.run_into(lent(inputs), outputs)
+        match (&self.engine, &self.capturing) {
+            (Engine::Native(code), None) => code.call_into(inputs, outputs),
+            _ => self.run_into(lent(inputs), outputs),
+        }
     }
 
     pub(crate) fn run<'a>(&self, inputs: impl Inputs<'a>) -> Result<Vec<Tensor>> {
@@ -183,6 +186,7 @@ fn interpret(function: &Function, inputs: &[Held]) -> Result<Vec<Tensor>> {
     interp::run(function, &inputs)?.iter().map(Tensor::to_contiguous).collect()
 }
 
+#[inline]
 fn check_count(what: &str, given: usize, needed: usize) -> Result<()> {
     if given == needed {
         return Ok(());

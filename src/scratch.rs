@@ -19,19 +19,22 @@ thread_local! {
 pub(crate) type Spare<T> = Cell<Vec<T>>;
 
 /// Lends `work` an empty `Vec` with the memory of `spare`, whose items differ only in a lifetime.
+#[inline]
 pub(crate) fn with_vec<T, Kept, R>(
     spare: &'static LocalKey<Spare<Kept>>,
     work: impl FnOnce(&mut Vec<T>) -> R,
 ) -> R {
     let mut items = emptied(spare.take());
     let result = work(&mut items);
-    spare.set(emptied(items));
+    spare.with(|spare| spare.set(emptied(items)));
     result
 }
 
 /// Collecting from a `Vec` reuses its memory for items of the same size and alignment.
-fn emptied<T, U>(items: Vec<T>) -> Vec<U> {
-    items.into_iter().filter_map(|_| None).collect()
+#[inline]
+fn emptied<T, U>(mut items: Vec<T>) -> Vec<U> {
+    items.clear();
+    items.into_iter().map(|_| unreachable!("no item is left")).collect()
 }
 
 /// An input of one call.
@@ -67,6 +70,7 @@ impl Held<'_> {
 }
 
 impl Borrow<Tensor> for Held<'_> {
+    #[inline]
     fn borrow(&self) -> &Tensor {
         match self {
             Self::Lent(tensor) => tensor,

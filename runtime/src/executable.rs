@@ -35,6 +35,8 @@ struct Code {
     loaded: Loaded,
     /// Row-major.
     constants: Vec<Tensor>,
+    /// The number of dynamic axes among the results.
+    dynamic_results: usize,
 }
 
 /// The memory of a call that needs so little that the pool's lock would show in its time.
@@ -83,7 +85,8 @@ impl Executable {
         let loaded = loader::load(&manifest, &image)?;
         let constants = constants.iter().map(Tensor::to_contiguous).collect::<Result<_>>()?;
         let threads = Cpu::host().cores.min(MAX_THREADS);
-        Ok(Self { code: Arc::new(Code { manifest, loaded, constants }), threads })
+        let dynamic_results = manifest.signature.outputs().iter().map(Port::dynamic_axes).sum();
+        Ok(Self { code: Arc::new(Code { manifest, loaded, constants, dynamic_results }), threads })
     }
 
     /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
@@ -94,7 +97,7 @@ impl Executable {
 
     /// What [`save`](Self::save) writes.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let Code { manifest, loaded, constants } = &*self.code;
+        let Code { manifest, loaded, constants, .. } = &*self.code;
         let image = loaded.image.to_vec();
         Artifact { manifest: manifest.clone(), image, constants: constants.clone() }.to_bytes()
     }
@@ -164,7 +167,7 @@ impl Executable {
     fn find_sizes(&self, inputs: &[impl Borrow<Tensor>], sizes: &mut Sizes) -> Result<()> {
         let signature = self.signature();
         check_count("inputs", signature.inputs(), inputs.len())?;
-        sizes.results.resize(signature.outputs().iter().map(Port::dynamic_axes).sum(), 0);
+        (0..self.code.dynamic_results).for_each(|_| sizes.results.push(0));
         for (port, input) in signature.inputs().iter().zip(inputs) {
             port.check(input.borrow(), &mut sizes.inputs)?;
         }
@@ -184,6 +187,7 @@ impl Executable {
     }
 
     /// What the `status` of an exported function means.
+    #[inline]
     fn outcome(&self, status: i64, report: &Report) -> Result<()> {
         let (kind, message) = match status {
             abi::STATUS_OK => return Ok(()),
@@ -221,6 +225,7 @@ impl Executable {
     }
 
     /// A context with no memory yet.
+    #[inline]
     fn context(&self, sizes: &[i64]) -> Context {
         Context {
             functions: &self.code.loaded.functions,
@@ -244,7 +249,7 @@ impl Executable {
         outputs: &mut [impl BorrowMut<Tensor>],
         mut replacements: Vec<(usize, Tensor)>,
     ) -> Result<()> {
-        let Code { manifest, loaded, constants } = &*self.code;
+        let Code { manifest, loaded, constants, .. } = &*self.code;
         // One block holds the arena, the scratch memory and the table of buffers.
         let scratch_start = (sizes.report.arena_bytes as usize).next_multiple_of(abi::ALIGNMENT);
         let scratch_bytes = self.threads * manifest.scratch_bytes;
@@ -269,9 +274,10 @@ impl Executable {
 
         let mut copies = Vec::new();
         for (port, input) in manifest.signature.inputs().iter().zip(inputs) {
-            let copy = port.relayout(input.borrow())?;
-            bind(copy.as_ref().unwrap_or(input.borrow()).as_ptr());
-            copies.extend(copy);
+            match port.relayout(input.borrow())? {
+                None => bind(input.borrow().as_ptr()),
+                Some(copy) => bind(copies.push_mut(copy).as_ptr()),
+            }
         }
         constants.iter().for_each(|constant| bind(constant.as_ptr()));
         let mut pending = replacements.iter_mut().peekable();
@@ -319,6 +325,7 @@ fn allocate(port: &Port, shape: impl Iterator<Item = usize>) -> Result<Tensor> {
     })
 }
 
+#[inline]
 fn check_count(what: &str, ports: &[Port], given: usize) -> Result<()> {
     if given == ports.len() {
         return Ok(());

@@ -67,11 +67,13 @@ impl Port {
     }
 
     /// The number of [`Extent::Dynamic`] axes.
+    #[inline]
     pub(crate) fn dynamic_axes(&self) -> usize {
         self.shape.iter().filter(|extent| matches!(extent, Extent::Dynamic(_))).count()
     }
 
     /// Checks the dtype, the rank and the fixed extents of `input`, and gives its other extents.
+    #[inline]
     pub(crate) fn check(&self, input: &Tensor, sizes: &mut impl Extend<i64>) -> Result<()> {
         let refuse = |kind, why: String| {
             let (name, dtype, shape) = (&self.name, input.dtype(), input.shape());
@@ -107,10 +109,16 @@ impl Port {
     }
 
     /// A copy of a checked `input` in the declared layout, unless it has that layout already.
+    #[inline]
     pub(crate) fn relayout(&self, input: &Tensor) -> Result<Option<Tensor>> {
-        let Some(strides) = &self.strides else {
-            return (!input.is_contiguous()).then(|| input.to_contiguous()).transpose();
-        };
+        match &self.strides {
+            None if input.is_contiguous() => Ok(None),
+            None => input.to_contiguous().map(Some),
+            Some(strides) => self.restride(input, strides),
+        }
+    }
+
+    fn restride(&self, input: &Tensor, strides: &[isize]) -> Result<Option<Tensor>> {
         let agrees = |tensor: &Tensor| {
             let mut axes = tensor.shape().iter().zip(tensor.strides().iter().zip(strides));
             tensor.is_empty()

@@ -159,17 +159,20 @@ impl Tensor {
     }
 
     /// The size of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
     }
 
     /// The distance in elements, not bytes, between neighbours along each axis.
     /// It means nothing for an axis of size 1, or in an empty tensor.
+    #[inline]
     pub fn strides(&self) -> &[isize] {
         self.layout.strides()
     }
 
     /// The number of axes.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.shape().len()
     }
@@ -185,23 +188,27 @@ impl Tensor {
     }
 
     /// Whether memory holds the elements in row-major order without gaps.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.layout.is_contiguous()
     }
 
     /// The address of the element whose indices are all 0. Negative strides reach
     /// below it. An empty tensor's is aligned and not null, but must not be read.
+    #[inline]
     pub fn as_ptr(&self) -> *const u8 {
         self.storage.bytes().as_ptr().wrapping_add(self.byte_offset())
     }
 
     /// The address for writing all the elements, if they are contiguous and nothing
     /// else views their allocation. A `bool` must be written as 0 or 1.
+    #[inline]
     pub(crate) fn as_mut_ptr(&mut self) -> Option<*mut u8> {
         let start = self.storage.as_mut_ptr()?;
         self.is_contiguous().then(|| start.wrapping_add(self.byte_offset()))
     }
 
+    #[inline]
     fn byte_offset(&self) -> usize {
         self.layout.offset() * self.dtype.size()
     }

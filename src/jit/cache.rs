@@ -45,19 +45,18 @@ impl<Version> Cache<Version> {
 
     /// The version that serves a call with these parts, which becomes the most recently used.
     pub fn find(&mut self, parts: &[Part]) -> Option<Arc<Version>> {
-        let Some(entry) = self.take(parts) else {
+        let Some(position) = self.position(parts) else {
             self.stats.misses += 1;
             return None;
         };
         self.stats.hits += 1;
-        let version = Arc::clone(&entry.1);
-        self.versions.push_front(entry);
-        Some(version)
+        (0..position).rev().for_each(|earlier| self.versions.swap(earlier, earlier + 1));
+        Some(Arc::clone(&self.versions[0].1))
     }
 
     /// Adds the version compiled for `parts`, in place of any that another thread added meanwhile.
     pub fn insert(&mut self, parts: &[Part], key: Key, version: Arc<Version>) {
-        self.take(parts);
+        self.versions.retain(|(key, _)| !key.matches(parts));
         self.evicted.retain(|key| !key.matches(parts));
         self.versions.push_front((key, version));
         if self.versions.len() > self.stats.capacity {
@@ -81,8 +80,7 @@ impl<Version> Cache<Version> {
         change.unwrap_or_else(|| "first call".to_owned())
     }
 
-    fn take(&mut self, parts: &[Part]) -> Option<(Key, Arc<Version>)> {
-        let position = self.versions.iter().position(|(key, _)| key.matches(parts))?;
-        self.versions.remove(position)
+    fn position(&self, parts: &[Part]) -> Option<usize> {
+        self.versions.iter().position(|(key, _)| key.matches(parts))
     }
 }

@@ -48,6 +48,7 @@ impl Key {
     }
 
     /// Whether the version with this key serves a call with these parts.
+    #[inline]
     pub fn matches(&self, parts: &[Part]) -> bool {
         self.0.len() == parts.len() && self.mismatches(parts).next().is_none()
     }
@@ -118,6 +119,7 @@ impl Pattern {
         }
     }
 
+    #[inline]
     fn matches(&self, part: Part) -> bool {
         match (self, part) {
             (Self::Input(Input::Tensor(spec)), Part::Tensor(tensor)) => describes(spec, tensor),
@@ -144,6 +146,7 @@ impl fmt::Display for Pattern {
 
 /// Whether code for `spec` serves `tensor`. Code for a dynamic shape is row-major, and copies
 /// any other layout.
+#[inline]
 fn describes(spec: &Spec, tensor: &Tensor) -> bool {
     let fits = |(dim, &extent): (&Dim, &usize)| dim.as_usize().is_none_or(|fixed| fixed == extent);
     if spec.dtype() != tensor.dtype()

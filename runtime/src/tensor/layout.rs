@@ -45,10 +45,12 @@ impl Layout {
         Ok(if dense.len() == 0 { dense } else { Layout { shape, strides, offset } })
     }
 
+    #[inline]
     pub(super) fn shape(&self) -> &[usize] {
         &self.shape
     }
 
+    #[inline]
     pub(super) fn strides(&self) -> &[isize] {
         &self.strides
     }
@@ -62,6 +64,7 @@ impl Layout {
     }
 
     /// The size and stride of each axis.
+    #[inline]
     fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
@@ -90,6 +93,7 @@ impl Layout {
         (lowest, highest)
     }
 
+    #[inline]
     pub(super) fn is_contiguous(&self) -> bool {
         let mut expected = 1;
         for (size, stride) in self.axes().rev() {

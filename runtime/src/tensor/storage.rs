@@ -56,6 +56,7 @@ impl Storage {
         Self { group: Arc::new(Group { allocations: [allocation].into() }), slot: 0 }
     }
 
+    #[inline]
     pub(super) fn bytes(&self) -> &[u8] {
         match &self.group.allocations[self.slot] {
             Allocation::Pooled(block) => block.bytes(),
@@ -64,6 +65,7 @@ impl Storage {
     }
 
     /// The first byte, for writing, unless the group is shared.
+    #[inline]
     pub(super) fn as_mut_ptr(&mut self) -> Option<*mut u8> {
         Some(match &mut Arc::get_mut(&mut self.group)?.allocations[self.slot] {
             Allocation::Pooled(block) => block.as_mut_ptr(),
