@@ -61,6 +61,7 @@ pub enum DimOp {
 
 impl DimOp {
     /// The value on plain integers, or `None` on overflow.
+    #[inline]
     pub fn eval(self, a: i64, b: i64) -> Option<i64> {
         match self {
             Self::Add => a.checked_add(b),
@@ -200,10 +201,15 @@ impl Dim {
 
     /// `a op b`, in normal form.
     #[doc(hidden)]
+    #[inline]
     pub fn apply(op: DimOp, a: Self, b: Self) -> Self {
-        if let (Some(a), Some(b)) = (a.as_constant(), b.as_constant()) {
-            return op.eval(a, b).map_or(Self::OVERFLOW, Self::constant);
+        match (a.as_constant(), b.as_constant()) {
+            (Some(a), Some(b)) => op.eval(a, b).map_or(Self::OVERFLOW, Self::constant),
+            _ => Self::apply_symbolic(op, a, b),
         }
+    }
+
+    fn apply_symbolic(op: DimOp, a: Self, b: Self) -> Self {
         if op == DimOp::Mul && (a == Self::ZERO || b == Self::ZERO) {
             return Self::ZERO;
         }
@@ -294,7 +300,12 @@ impl Dim {
 
     /// A likely value, for planning. Only speed may depend on it.
     #[doc(hidden)]
+    #[inline]
     pub fn estimate(self) -> f64 {
+        self.as_constant().map_or_else(|| self.typical(), |value| value as f64)
+    }
+
+    fn typical(self) -> f64 {
         let typical = self.substitute(|_| Some(Self::constant(TYPICAL_SIZE)));
         typical.as_constant().unwrap_or(i64::MAX) as f64
     }

@@ -155,11 +155,13 @@ pub struct Axis {
 
 impl Axis {
     /// Whether `operand` differs along this axis.
+    #[inline]
     pub fn moves(&self, operand: Operand) -> bool {
         self.strides[operand] != Dim::ZERO
     }
 
     /// The likely distance in bytes between neighbours in `operand`.
+    #[inline]
     pub fn distance(&self, operand: Operand) -> f64 {
         self.strides[operand].estimate().abs()
     }
@@ -186,8 +188,8 @@ pub fn coalesce(mut axes: Vec<Axis>) -> Vec<Axis> {
     let mut inner = 0;
     while inner < axes.len() {
         let merges = |outer: &usize| {
-            let product = axes[inner].extent * axes[*outer].extent;
-            *outer != inner && axes[inner].continues_in(&axes[*outer]) && !product.overflowed()
+            let fits = || !(axes[inner].extent * axes[*outer].extent).overflowed();
+            *outer != inner && axes[inner].continues_in(&axes[*outer]) && fits()
         };
         match (0..axes.len()).find(merges) {
             Some(outer) => {
