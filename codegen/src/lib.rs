@@ -15,6 +15,7 @@ mod link;
 #[cfg(feature = "llvm")]
 mod llvm;
 mod loops;
+mod merge;
 mod module;
 mod schedule;
 mod summary;

@@ -151,3 +151,16 @@ fn operands_must_fit_a_network() {
     assert_says(with_second(ones::<f32>([3])), "operand1 has the labels [b, c]");
     assert_says(with_second(ones::<f64>([3, 4])), "dtype is f32, but operand1 is f64[3, 4]");
 }
+
+#[test]
+fn kernels_that_differ_only_in_sizes_share_their_code() {
+    let sums = tfc::jit(|rows: Vec<tfc::Value>| Vec::from_iter(rows.iter().map(|x| x.cumsum(0))));
+    let rows = [10, 11, 12, 13].map(|length| crate::ones::<i32>([length])).to_vec();
+    let options = tfc::Options::new().backend(tfc::Backend::Cranelift);
+    let program = sums.lower(&rows).unwrap().with_options(options).unwrap();
+    assert_eq!(program.emit(tfc::Stage::Loops).unwrap().matches("func like_").count(), 1);
+    for (sums, last) in program.compile().unwrap().call(&rows).unwrap().iter().zip(10..) {
+        let counts = sums.scalars().map(<i64 as tfc::Element>::from_scalar);
+        assert!(counts.eq(1..=last));
+    }
+}

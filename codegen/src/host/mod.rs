@@ -21,6 +21,7 @@ use crate::frame::{Frame, Shared};
 use crate::interface::Interface;
 use crate::kernels::Kernels;
 use crate::loops::{Code, Function};
+use crate::merge::merge;
 use crate::module::{Module, Routine};
 use crate::summary::Summary;
 
@@ -62,7 +63,9 @@ pub fn generate(
     let profiled = launched.into_iter().filter(|_| purpose == Purpose::Profile);
     let summaries = profiled.map(|(stages, step)| (stages, Summary::of(step, emitters))).collect();
     let data = data.into_inner();
-    Ok(Module { functions, data, entries, failures, scratch_bytes, summaries })
+    let mut module = Module { functions, data, entries, failures, scratch_bytes, summaries };
+    merge(&mut module);
+    Ok(module)
 }
 
 /// The `shapes` function: checks `guards`, and that none of `sizes` overflows, then reports the sizes

@@ -7,12 +7,14 @@
 //! - addresses, loop bounds and the arguments of functions are `i64` scalars.
 
 mod build;
+mod compact;
 mod print;
 mod value;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 
 pub use self::build::{Address, Code, Variable};
+pub use self::compact::visit;
 pub use self::value::{Partner, V};
 
 /// An immutable value.
@@ -26,7 +28,7 @@ pub struct Var(u32);
 entity_impl!(Var, "var");
 
 /// The type of one lane. Integers have no sign; operations do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
     I8,
     I16,
@@ -73,7 +75,7 @@ impl Lane {
 }
 
 /// A scalar, or a vector with a power of two of lanes that is no wider than the target allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub lane: Lane,
     pub lanes: usize,
@@ -93,7 +95,7 @@ impl Type {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unary {
     Neg,
     /// Of an integer.
@@ -109,7 +111,7 @@ pub enum Unary {
 }
 
 /// Integers wrap, and are signed unless the name starts with `U`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Binary {
     Add,
     Sub,
@@ -129,7 +131,7 @@ pub enum Binary {
     Xor,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shift {
     Left,
     /// Copies the sign bit.
@@ -138,7 +140,7 @@ pub enum Shift {
 }
 
 /// Only `Ne` and `Unordered` hold for a NaN.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Compare {
     Eq,
     Ne,
@@ -151,7 +153,7 @@ pub enum Compare {
 }
 
 /// A change to the result's lane type, with the same number of lanes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cast {
     /// Keeps the bits.
     Bits,
@@ -164,7 +166,7 @@ pub enum Cast {
 }
 
 /// How a [`Val`] is computed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
     /// These bits in each lane.
     Constant(u64),
@@ -198,13 +200,13 @@ pub enum Expr {
 }
 
 /// How often a branch is taken. Only speed depends on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Odds {
     Unknown,
     Rare,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Stmt {
     Let(Val, Expr),
     Set(Var, Val),
@@ -239,7 +241,7 @@ pub enum Stmt {
 }
 
 /// A function with the C calling convention.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Function {
     pub name: String,
     /// For people who read the listing.
