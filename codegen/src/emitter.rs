@@ -11,7 +11,7 @@ use crate::module::{Module, Routine};
 /// LLVM splits a vector of any width, but the parts of a wider one than this would not fit the registers.
 const LLVM_SPAN: usize = 4;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Emitter {
     Cranelift,
     Llvm,

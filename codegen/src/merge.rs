@@ -8,38 +8,42 @@ use std::mem::{offset_of, take};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 use tfc_runtime::abi::Context;
 
 use crate::emitter::Emitter;
 use crate::loops::{Code, Expr, Function, Stmt, Type, Val, visit};
 use crate::module::{FunctionId, Module, Routine, Word};
 
-/// Fewer functions than this are not worth the slower code.
-const MIN_FAMILY: usize = 3;
+/// The fewest functions that are worth the slower code. Those for LLVM are where the time goes.
+fn min_family(emitter: Emitter) -> usize {
+    if emitter == Emitter::Llvm { 6 } else { 2 }
+}
 
-/// Merges the kernels that are for Cranelift. Those for LLVM are worth their own code.
-pub fn merge(module: &mut Module) {
-    let mut families = IndexMap::<Function, Vec<(FunctionId, Vec<u64>)>>::new();
+/// Merges the kernels of `module`, whose host code is for the emitter `host`.
+pub fn merge(module: &mut Module, host: Emitter) {
+    let mut families = IndexMap::<_, Vec<(FunctionId, Vec<u64>)>, FxBuildHasher>::default();
     for (id, Routine { function, emitter }) in &mut module.functions {
         function.compact();
-        if *emitter == Emitter::Cranelift && !function.returns {
+        if !function.returns {
             let (outline, constants) = outline(function);
-            families.entry(outline).or_default().push((id, constants));
+            families.entry((*emitter, outline)).or_default().push((id, constants));
         }
     }
-    for (outline, members) in families.into_iter().filter(|(_, family)| family.len() >= MIN_FAMILY)
-    {
+    families.retain(|&(emitter, _), members| members.len() >= min_family(emitter));
+    for ((emitter, outline), members) in families {
         let differs = |&place: &usize| !members.iter().map(|(_, own)| own[place]).all_equal();
         let (first, constants) = &members[0];
         let places = (0..constants.len()).filter(differs).collect_vec();
         let name = format!("like_{}", module.functions[*first].function.name);
         let function = Function { name, ..reading_a_table(outline, constants, &places) };
-        let body = module.functions.push(Routine { function, emitter: Emitter::Cranelift });
+        let body = module.functions.push(Routine { function, emitter });
         for (id, constants) in &members {
             let own = places.iter().map(|&place| Word::Integer(constants[place] as i64));
             let table = module.data.intern([Word::Offset(body)].into_iter().chain(own).collect());
-            let function = &mut module.functions[*id].function;
-            *function = calling(table, take(function));
+            let member = &mut module.functions[*id];
+            *member =
+                Routine { function: calling(table, take(&mut member.function)), emitter: host };
         }
     }
 }

@@ -23,6 +23,10 @@ use clap::Parser;
 
 use crate::args::{Cli, Command};
 
+/// Compiling makes many small allocations, which the system's allocator serves more slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Einsum(args) => run::einsum(&args),

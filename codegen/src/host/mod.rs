@@ -64,7 +64,7 @@ pub fn generate(
     let summaries = profiled.map(|(stages, step)| (stages, Summary::of(step, emitters))).collect();
     let data = data.into_inner();
     let mut module = Module { functions, data, entries, failures, scratch_bytes, summaries };
-    merge(&mut module);
+    merge(&mut module, emitters.host());
     Ok(module)
 }
 
