@@ -12,7 +12,8 @@ use tfc_frontend::scalar_dtype;
 use crate::{Element, Result, Scalar, Tensor};
 
 thread_local! {
-    static SCALARS: RefCell<Vec<Tensor>> = const { RefCell::new(Vec::new()) };
+    #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
+    static SPARES: RefCell<Vec<Box<Tensor>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// An empty `Vec` that is kept for its capacity.
@@ -37,12 +38,11 @@ fn emptied<T, U>(mut items: Vec<T>) -> Vec<U> {
     items.into_iter().map(|_| unreachable!("no item is left")).collect()
 }
 
-/// An input of one call.
+/// An input of one call. It is two words, since a call moves each of them a few times.
 pub(crate) enum Held<'a> {
     Lent(&'a Tensor),
     Bound(Arc<Tensor>),
-    Size(Tensor),
-    Scalar(ScalarSlot),
+    Made(Slot),
 }
 
 impl Held<'_> {
@@ -50,16 +50,18 @@ impl Held<'_> {
     pub fn size(size: usize) -> Result<Self> {
         static EMPTY: LazyLock<Result<Tensor>> =
             LazyLock::new(|| Tensor::from_vec(Vec::<bool>::new(), [0]));
-        EMPTY.as_ref().map_err(Clone::clone)?.broadcast_to([size, 0]).map(Self::Size)
+        let tensor = EMPTY.as_ref().map_err(Clone::clone)?.broadcast_to([size, 0])?;
+        let mut made =
+            take_spare(|spare| spare.rank() > 0).unwrap_or_else(|| tensor.clone().into());
+        *made = tensor;
+        Ok(Self::Made(Slot(Some(made))))
     }
 
     /// The tensor of rank 0 that passes a weak scalar.
     pub fn scalar(scalar: Scalar) -> Self {
         let dtype = scalar_dtype(scalar);
-        let spare = SCALARS.with_borrow_mut(|spares| {
-            spares.iter().rposition(|spare| spare.dtype() == dtype).map(|i| spares.swap_remove(i))
-        });
-        Self::Scalar(ScalarSlot(Some(match scalar {
+        let spare = take_spare(|spare| spare.rank() == 0 && spare.dtype() == dtype);
+        Self::Made(Slot(Some(match scalar {
             Scalar::Bool(x) => overwrite(spare, x),
             Scalar::Int(x) => overwrite(spare, x),
             Scalar::UInt(x) => overwrite(spare, x),
@@ -75,26 +77,31 @@ impl Borrow<Tensor> for Held<'_> {
         match self {
             Self::Lent(tensor) => tensor,
             Self::Bound(tensor) => tensor,
-            Self::Size(tensor) => tensor,
-            Self::Scalar(slot) => slot.0.as_ref().expect("only dropping empties a slot"),
+            Self::Made(slot) => slot.0.as_ref().expect("only dropping empties a slot"),
         }
     }
 }
 
-/// A tensor of rank 0 that goes back to its thread's spares.
-pub(crate) struct ScalarSlot(Option<Tensor>);
+/// A tensor that passes a number, and then goes back to its thread's spares.
+pub(crate) struct Slot(Option<Box<Tensor>>);
 
-impl Drop for ScalarSlot {
+impl Drop for Slot {
     fn drop(&mut self) {
-        SCALARS.with_borrow_mut(|spares| spares.extend(self.0.take()));
+        SPARES.with_borrow_mut(|spares| spares.extend(self.0.take()));
     }
 }
 
+fn take_spare(fits: impl Fn(&Tensor) -> bool) -> Option<Box<Tensor>> {
+    SPARES.with_borrow_mut(|spares| {
+        spares.iter().rposition(|spare| fits(spare)).map(|position| spares.swap_remove(position))
+    })
+}
+
 /// A tensor that holds `value`: `spare`, unless a result still shares its memory.
-fn overwrite<T: Element>(spare: Option<Tensor>, value: T) -> Tensor {
+fn overwrite<T: Element>(spare: Option<Box<Tensor>>, value: T) -> Box<Tensor> {
     let reused = spare.and_then(|mut tensor| {
         tensor.as_mut_slice()?.fill(value);
         Some(tensor)
     });
-    reused.unwrap_or_else(|| Tensor::scalar(value))
+    reused.unwrap_or_else(|| Tensor::scalar(value).into())
 }
