@@ -29,7 +29,7 @@ pub use einsum::{EinsumSpec, Label, Order, Semiring};
 pub use elementwise::{BinaryOp, Combiner, CompareOp, UnaryOp, accumulator};
 pub use function::{Definition, Function, Inst, InstData, Param, Value};
 pub use guard::{DimComparison, Guard, Relation};
-pub use op::{Cut, Indexing, Literal, Op, Padding};
+pub use op::{Cut, Derivative, Indexing, Literal, Op, Padding};
 pub use region::{MAX_REGION_DEPTH, Region};
 pub use target::Target;
 pub use types::{Permutation, TensorType};

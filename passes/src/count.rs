@@ -36,6 +36,7 @@ fn of_instruction(
                 + alone.map(|(&arg, ..)| elements(arg)).sum::<f64>()
         }
         Op::Reduce { combiner: tfc_ir::Combiner::Sum, .. } => elements(inst.args[0]),
+        Op::Block { body, .. } => inside(body)?,
         Op::If { branches: [yes, no] } => inside(yes)?.min(inside(no)?),
         Op::While { condition, body } => inside(condition)? + inside(body)?,
         Op::Scan { body, length, .. } => session.estimate(*length) * inside(body)?,

@@ -104,6 +104,7 @@ impl Sizes {
         let types = self.result_types(op, args)?;
         match op {
             Op::Check { message } => control::check(message, args),
+            Op::Block { body, .. } => self.call(body, args),
             Op::If { branches } => self.branch(branches, args),
             Op::While { condition, body } => self.repeat(condition, body, args),
             &Op::Scan { ref body, length, carries, sequences, reverse } => {
@@ -177,6 +178,7 @@ impl Sizes {
             }
             Op::Fold { .. }
             | Op::Check { .. }
+            | Op::Block { .. }
             | Op::If { .. }
             | Op::While { .. }
             | Op::Scan { .. } => {

@@ -139,7 +139,7 @@ impl Rule<'_> {
     }
 
     /// Checks that `region`, which messages call `role`, takes `args`, and gives its results.
-    fn enter<'r>(
+    pub(super) fn enter<'r>(
         &mut self,
         role: &str,
         region: &'r Region,
@@ -176,11 +176,15 @@ impl Rule<'_> {
         result.ty.clone()
     }
 
-    fn match_all(&mut self, results: &[Operand], wanted: &[Operand]) -> Result<(), Diagnostic> {
+    pub(super) fn match_all(
+        &mut self,
+        results: &[Operand],
+        wanted: &[Operand],
+    ) -> Result<(), Diagnostic> {
         results.iter().zip(wanted).try_for_each(|(result, wanted)| self.match_types(result, wanted))
     }
 
-    fn check_count(
+    pub(super) fn check_count(
         &self,
         role: &str,
         results: &[Operand],

@@ -1,6 +1,7 @@
 //! The closed set of ops, and what each holds besides its operands. The modules below give the type
 //! rule of each, and the guards that it needs.
 
+mod block;
 mod control;
 mod indexing;
 mod rule;
@@ -9,6 +10,7 @@ use std::hash::{Hash, Hasher};
 
 use tfc_runtime::{DType, Tensor};
 
+pub use self::block::Derivative;
 pub use self::indexing::{Cut, Indexing, Padding};
 pub(crate) use self::rule::{Operand, Rule, counted};
 use crate::{
@@ -120,6 +122,14 @@ pub enum Op {
         /// What to say, in which `{0}`, `{1}` and so on stand for the other operands.
         message: String,
     },
+    /// The results of a region on the operands. Only differentiation tells it from that region
+    /// inlined, which is what the optimiser makes of it first.
+    Block {
+        /// Takes the operands.
+        body: Region,
+        /// How it is differentiated.
+        derivative: Derivative,
+    },
     /// The results of one of two regions. The first operand, a bool scalar, picks it, and the
     /// others are its arguments.
     If {
@@ -199,6 +209,7 @@ impl Op {
             Self::Cumulative { .. } => "cumulative",
             Self::Einsum { .. } => "einsum",
             Self::Check { .. } => "check",
+            Self::Block { .. } => "block",
             Self::If { .. } => "if",
             Self::While { .. } => "while",
             Self::Scan { .. } => "scan",
@@ -216,6 +227,7 @@ impl Op {
             Self::Concat { .. } | Self::Check { .. } | Self::If { .. } => 1,
             Self::Binary(_) | Self::Compare(_) | Self::Pad(_) | Self::Fold { .. } => 2,
             Self::Select => 3,
+            Self::Block { .. } => 0,
             Self::Gather { axes, .. } => 1 + indices(axes),
             Self::Scatter { axes, .. } => 2 + indices(axes),
             Self::Einsum { spec, .. } => spec.inputs().len(),
@@ -226,6 +238,7 @@ impl Op {
     /// Whether the op may have more operands than its [`arity`](Self::arity).
     pub fn is_variadic(&self) -> bool {
         matches!(self, Self::Concat { .. } | Self::Fold { .. } | Self::Check { .. })
+            || matches!(self, Self::Block { .. })
             || matches!(self, Self::If { .. } | Self::While { .. } | Self::Scan { .. })
     }
 
@@ -273,6 +286,7 @@ impl Op {
     pub fn regions(&self) -> impl Iterator<Item = &Region> + Clone {
         let regions = match self {
             Self::Scatter { combine, .. } | Self::Fold { combine, .. } => [Some(combine), None],
+            Self::Block { body, derivative } => [Some(body), derivative.rule()],
             Self::If { branches } => branches.each_ref().map(Some),
             Self::While { condition, body } => [Some(condition), Some(body)],
             Self::Scan { body, .. } => [Some(body), None],
@@ -288,6 +302,7 @@ impl Op {
     ) -> Result<Self, Diagnostic> {
         let regions = match &mut self {
             Self::Scatter { combine, .. } | Self::Fold { combine, .. } => [Some(combine), None],
+            Self::Block { body, derivative } => [Some(body), derivative.rule_mut()],
             Self::If { branches } => branches.each_mut().map(Some),
             Self::While { condition, body } => [Some(condition), Some(body)],
             Self::Scan { body, .. } => [Some(body), None],

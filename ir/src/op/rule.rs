@@ -110,6 +110,7 @@ impl Rule<'_> {
             }
             Op::Fold { axes, combine } => return self.fold(axes, combine),
             Op::Check { .. } => return self.check(),
+            Op::Block { body, derivative } => return self.block(body, derivative),
             Op::If { branches } => return self.branch(branches),
             Op::While { condition, body } => return self.repeat(condition, body),
             Op::Scan { body, length, carries, sequences, .. } => {

@@ -9,8 +9,8 @@ use super::print::ORDERS;
 use super::{dims, literal};
 use crate::einsum::Notation;
 use crate::{
-    BinaryOp, Combiner, CompareOp, Cut, Diagnostic, Indexing, Literal, Op, Order, Padding,
-    Permutation, Semiring, UnaryOp, Value,
+    BinaryOp, Combiner, CompareOp, Cut, Derivative, Diagnostic, Indexing, Literal, Op, Order,
+    Padding, Permutation, Semiring, UnaryOp, Value,
 };
 
 impl Parser<'_> {
@@ -37,8 +37,8 @@ impl Parser<'_> {
             "" => return Err(start.expected("an op")),
             _ => {}
         }
-        let bare_loop = matches!(name, "while" | "scan") && cursor.peek() != Some('%');
-        let args = if bare_loop { Vec::new() } else { self.operands(cursor)? };
+        let is_bare = matches!(name, "block" | "while" | "scan") && cursor.peek() != Some('%');
+        let args = if is_bare { Vec::new() } else { self.operands(cursor)? };
         let op = self.attributes(name, cursor)?;
         Ok((op.ok_or_else(|| start.error(format!("unknown op `{name}`")))?, args))
     }
@@ -72,6 +72,10 @@ impl Parser<'_> {
                 combine: attribute(cursor, "combine", region)?,
             },
             "check" => Op::Check { message: attribute(cursor, "else", |cursor| cursor.string())? },
+            "block" => Op::Block {
+                body: attribute(cursor, "body", region)?,
+                derivative: attribute(cursor, "derivative", |cursor| self.derivative(cursor))?,
+            },
             "if" => Op::If {
                 branches: [attribute(cursor, "then", region)?, attribute(cursor, "else", region)?],
             },
@@ -106,6 +110,17 @@ impl Parser<'_> {
             (true, _) => return Err(keyword.error("the parentheses already fix the order")),
         };
         Ok((Op::Einsum { spec, order, semiring: semiring.unwrap_or_default() }, args))
+    }
+
+    fn derivative(&self, cursor: &mut Cursor) -> Result<Derivative, Diagnostic> {
+        let start = cursor.mark();
+        match cursor.word() {
+            "zero" => Ok(Derivative::Zero),
+            "recomputed" => Ok(Derivative::Recomputed),
+            "forward" => self.region(cursor).map(Derivative::Forward),
+            "reverse" => self.region(cursor).map(Derivative::Reverse),
+            _ => Err(start.expected("`zero`, `recomputed`, `forward` or `reverse`")),
+        }
     }
 
     fn semiring(&self, cursor: &mut Cursor, operand: Value) -> Result<Semiring, Diagnostic> {

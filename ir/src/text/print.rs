@@ -181,6 +181,14 @@ impl<'a> Printer<'a> {
                 write_order(f, order)
             }
             Op::Check { message } => write!(f, " else {}", Quoted(message)),
+            Op::Block { body, derivative } => {
+                self.region(f, "body", body)?;
+                f.write_str(" derivative")?;
+                match derivative.rule() {
+                    Some(rule) => self.region(f, derivative.name(), rule),
+                    None => write!(f, " {}", derivative.name()),
+                }
+            }
             Op::If { branches: [first, second] } => {
                 self.region(f, "then", first)?;
                 self.region(f, "else", second)

@@ -266,6 +266,7 @@ pub(super) fn classify(function: &Function, inst: &InstData) -> Result<Class, Di
         Op::Einsum { .. } => Class::Pointwise,
         Op::Concat { .. } | Op::Pad(_) | Op::Scatter { .. } => Class::Anchor,
         Op::Fold { .. } | Op::Cumulative { .. } => Class::Anchor,
+        Op::Block { .. } => unreachable!("blocks are inlined before lowering"),
         Op::Check { .. } | Op::If { .. } | Op::While { .. } | Op::Scan { .. } => Class::Control,
     })
 }
