@@ -7,7 +7,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-const SOURCES: [&str; 5] = ["src", "runtime/src", "ir/src", "passes/src", "codegen/src"];
+const SOURCES: [&str; 6] =
+    ["src", "runtime/src", "ir/src", "frontend/src", "passes/src", "codegen/src"];
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();

@@ -29,6 +29,7 @@
 mod disk;
 mod executable;
 mod explain;
+pub mod extension;
 mod jit;
 mod native;
 mod network;
@@ -41,6 +42,7 @@ mod program;
 mod scratch;
 
 pub use tfc_derive::Tree;
+pub use tfc_frontend::extension::ExtensionOp;
 pub use tfc_frontend::{
     Along, Arguments, Axes, Binding, Einsum, IntoShape, Slice, Spec, Static, Tree, Value, concat,
     cond, einsum, fold, for_loop, guard, scan, scan_reverse, stack, while_loop,
@@ -72,6 +74,10 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust-api.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/extensions.md")]
+struct Extensions;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

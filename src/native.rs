@@ -2,9 +2,9 @@
 //! the cache on disk.
 
 use tfc_frontend::redeclare;
-use tfc_ir::Function;
 use tfc_ir::kernel::Plan;
-use tfc_passes::{Session, Stages, plan_function};
+use tfc_ir::{Function, Op};
+use tfc_passes::{Session, Stages, expand, plan_function};
 
 use crate::disk::code_key;
 use crate::precompute::Precomputed;
@@ -46,17 +46,20 @@ impl Program {
         })
     }
 
-    /// Gives `work` the program's two stages, if it has them. If either breaks the memory limit,
-    /// which the whole may yet keep to, `work` is tried again without them.
+    /// Gives `work` the program's two stages, if it has them. It is tried again without them if
+    /// either breaks the memory limit, which the whole may yet keep to, or if the first has an
+    /// extension op, which must fail in a call and not in the compiler.
     fn in_stages<T>(
         &self,
         session: &Session,
         work: impl Fn(Option<Stages>) -> Result<T>,
     ) -> Result<T> {
         let stages = tfc_passes::precompute(&self.function, self.bindings.len(), session)?;
-        let may_retry = stages.is_some() && session.settings.memory_limit.is_some();
+        let is_limited = stages.is_some() && session.settings.memory_limit.is_some();
+        let is_extension = |op: &Op| matches!(op, Op::Extension(_));
+        let may_fail = stages.as_ref().is_some_and(|stages| stages.once.has_op(&is_extension));
         match work(stages) {
-            Err(error) if may_retry && error.kind() == ErrorKind::OutOfMemory => {
+            Err(error) if may_fail || is_limited && error.kind() == ErrorKind::OutOfMemory => {
                 session.take_remarks();
                 work(None)
             }
@@ -65,7 +68,7 @@ impl Program {
     }
 
     fn generate(&self, function: &Function, session: &Session) -> Result<tfc_runtime::Executable> {
-        let store = session.store.as_deref();
+        let (function, store) = (&expand(function)?, session.store.as_deref());
         let kept = store
             .and_then(|store| Some((store, code_key(function, self.options.backend, session)?)));
         let bytes = kept.as_ref().and_then(|(store, key)| store.get(key));

@@ -60,8 +60,10 @@ impl Program {
         self
     }
 
-    /// Reads `.tfc` text. Messages call it `file`.
+    /// Reads `.tfc` text. Messages call it `file`. An extension op of your own must be
+    /// [registered](crate::extension::register) first.
     pub fn parse(source: &str, file: &str) -> Result<Self> {
+        tfc_frontend::extension::register_built_in()?;
         tfc_ir::text::parse(source, file).map(Self::new).map_err(|error| error.quoting(source))
     }
 

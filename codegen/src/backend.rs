@@ -120,7 +120,7 @@ fn count_runs<'p>(body: &'p Body, times: f64, runs: &mut IndexMap<&'p Kernel, f6
                 *runs.entry(&member.launch.kernel).or_default() +=
                     times * member.blocks().estimate()
             }),
-            Step::Check(_) => {}
+            Step::Check(_) | Step::External(_) => {}
             Step::Branch(branch) => branch.arms.iter().for_each(|arm| count_runs(arm, times, runs)),
             Step::Loop(repeated) => {
                 let turns = match &repeated.repeat {

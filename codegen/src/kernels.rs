@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use cranelift_entity::PrimaryMap;
 use indexmap::IndexSet;
-use tfc_ir::kernel::{Address, Kernel, Launch, Operand, Step, Term, volume};
+use tfc_ir::kernel::{Address, External, Kernel, Launch, Operand, Step, Term, volume};
 use tfc_ir::{Diagnostic, Dim};
 use tfc_runtime::ErrorKind;
 
@@ -41,6 +41,8 @@ pub struct Kernels<'p> {
     pub workspace_bytes: usize,
     /// The functions that the host launches for each kernel and band, with its first step.
     pub launched: Vec<(Vec<FunctionId>, &'p Step)>,
+    /// The runs of extension ops, in the order of their sites.
+    pub externals: Vec<&'p External>,
     scheduled: HashMap<(&'p Kernel, Threads), Stages>,
 }
 

@@ -25,7 +25,7 @@ use std::env::consts::{ARCH, OS};
 use tfc_ir::Target;
 use tfc_ir::kernel::Plan;
 use tfc_runtime::artifact::{Artifact, Manifest};
-use tfc_runtime::{Executable, Result, abi};
+use tfc_runtime::{Executable, Result, Timed, abi};
 
 use crate::backend::Assignment;
 pub use crate::backend::Backend;
@@ -34,10 +34,10 @@ use crate::host::Purpose;
 use crate::interface::Interface;
 use crate::loops::Function;
 pub use crate::schedule::schedule_name;
-pub use crate::summary::Summary;
+pub use crate::summary::{EXTENSION_SCHEDULE, Summary};
 
-/// For each kernel, where the functions that the host launches for it start, and what they do.
-pub type Summaries = Vec<(Vec<usize>, Summary)>;
+/// For each kernel and extension op, the parts that are timed, and what they do.
+pub type Summaries = Vec<(Vec<Timed>, Summary)>;
 
 /// How to compile a plan.
 #[derive(Clone, Copy, Debug)]
@@ -68,14 +68,17 @@ fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executab
     let (image, starts) = link::link(&module.data, code);
     let [shapes, prepare, run] = module.entries.map(|function| starts[function]);
     let summaries = module.summaries.into_iter().map(|(stages, summary)| {
-        (stages.into_iter().map(|stage| starts[stage]).collect(), summary)
+        (stages.into_iter().map(|stage| Timed::Kernel(starts[stage])).collect(), summary)
     });
+    let (sites, externals): (_, Vec<_>) = module.sites.into_iter().unzip();
+    let externals = (0..).map(|site| vec![Timed::Extension(site)]).zip(externals);
     let manifest = Manifest {
         abi: abi::VERSION,
         arch: ARCH.into(),
         os: OS.into(),
         isa: target.isa,
         failures: module.failures,
+        sites,
         signature: interface.signature,
         entries: abi::Entries { shapes, prepare, run },
         scratch_bytes: module.scratch_bytes,
@@ -84,7 +87,7 @@ fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executab
     let artifact = Artifact { manifest, image, constants: plan.constants.clone() };
     // SAFETY: the image was just generated for this manifest. Its kernels keep to the boxes that the
     // plan gives them, which lie within their buffers whenever the plan's guards hold.
-    Ok((unsafe { Executable::new(artifact) }?, summaries.collect()))
+    Ok((unsafe { Executable::new(artifact) }?, summaries.chain(externals).collect()))
 }
 
 /// A level at which generated code can be read.

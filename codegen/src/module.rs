@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use tfc_runtime::abi::Failure;
+use tfc_runtime::abi::{Failure, Site};
 
 use crate::emitter::Emitter;
 use crate::loops::Function;
@@ -28,6 +28,8 @@ pub struct Module {
     pub entries: [FunctionId; 3],
     /// What each status that they return means.
     pub failures: Vec<Failure>,
+    /// Each place where they run an extension op, and what a profile says of it.
+    pub sites: Vec<(Site, Summary)>,
     pub scratch_bytes: usize,
     /// For a profile, the functions that the host launches for each kernel, and what they do.
     pub summaries: Vec<(Vec<FunctionId>, Summary)>,

@@ -1,13 +1,16 @@
 //! What a profile says of a kernel beside its time: what it computes, and how much work that is.
 
 use itertools::Itertools;
-use tfc_ir::kernel::{Band, Launch, Step, Term};
+use tfc_ir::kernel::{Band, External, Launch, Step, Term};
 use tfc_ir::{Span, cost};
 
 use crate::backend::Assignment;
 use crate::schedule::schedule_name;
 
-/// One run of a kernel or of a band.
+/// What reports call the schedule of an extension's kernel, which is its own affair.
+pub const EXTENSION_SCHEDULE: &str = "extension";
+
+/// One run of a kernel, a band or an extension op.
 #[derive(Clone, Debug)]
 pub struct Summary {
     /// Its result and its ops, in the user's terms.
@@ -30,6 +33,19 @@ impl Summary {
             Step::Launch(launch) => Self::of_launch(launch, emitters),
             Step::Band(band) => Self::of_band(band, emitters),
             _ => unreachable!("the host launches only kernels and bands"),
+        }
+    }
+
+    /// Nothing is known of the work of an extension's kernel but what it reads and writes.
+    pub(crate) fn of_external(external: &External) -> Self {
+        let results = external.results.iter().map(|result| &result.ty).format(", ");
+        Self {
+            work: format!("{results} {}", external.op.family()).trim_start().to_owned(),
+            span: external.span,
+            schedule: EXTENSION_SCHEDULE,
+            flops: 0.0,
+            bytes: external.tensors().map(|tensor| tensor.ty.bytes().estimate()).sum(),
+            cycles: 0.0,
         }
     }
 

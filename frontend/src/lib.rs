@@ -9,6 +9,7 @@ mod binding;
 mod compose;
 pub mod contraction;
 mod control;
+pub mod extension;
 pub mod guard;
 mod network;
 mod promote;

@@ -107,6 +107,20 @@ impl Function {
         self.insts.iter()
     }
 
+    /// Whether some op, in a region or not, passes `test`.
+    pub fn has_op(&self, test: &impl Fn(&Op) -> bool) -> bool {
+        let mut ops = self.insts.values().map(|inst| &inst.op);
+        ops.any(|op| test(op) || op.regions().any(|region| region.has_op(test)))
+    }
+
+    /// The function with no source positions outside its regions. Where it is inlined, its ops and
+    /// guards then take that of the call.
+    pub fn without_spans(mut self) -> Self {
+        self.guards.iter_mut().for_each(|guard| guard.span = None);
+        self.insts.values_mut().for_each(|inst| inst.span = None);
+        self
+    }
+
     /// The outputs. A value may be among them more than once.
     pub fn results(&self) -> &[Value] {
         &self.results

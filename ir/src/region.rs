@@ -81,7 +81,7 @@ impl Region {
         &self.0.symbols
     }
 
-    /// Whether running it can fail the call: it has a guard or a check, at any depth.
+    /// Whether it has a guard or an op with an effect, at any depth.
     pub fn has_effect(&self) -> bool {
         self.0.has_effect
     }

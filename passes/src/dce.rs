@@ -1,4 +1,5 @@
-//! Dead code elimination, which also drops the results and operands that control flow does not need.
+//! Dead code elimination, which also drops the results and operands that control flow does not need,
+//! and the results that an extension op can do without.
 //!
 //! A function's parameters stay, and so do its ops with effects and the guards that dead
 //! instructions stated. Running forever is no effect: a loop whose results nothing needs goes.
@@ -8,6 +9,7 @@ use itertools::Itertools;
 use tfc_ir::{Definition, Diagnostic, Function, InstData, Op, Region, Value};
 
 use crate::flow::{Flow, Role, params_read};
+use crate::narrow::narrowed;
 use crate::rewrite::{Rewriter, keep};
 
 /// Drops each instruction that no result or effect of the function depends on, in regions too.
@@ -22,7 +24,8 @@ pub(crate) fn returning(function: &Function, results: &[Value]) -> Result<Functi
     let mut needed = Vec::new();
     for (_, inst) in function.insts().rev() {
         if inst.op.has_effect() || inst.results.iter().any(|&result| live.contains(result)) {
-            let inst = trimmed(inst, &live)?;
+            let narrow = narrowed(function, inst, &live).map_err(|error| error.at(inst.span))?;
+            let inst = narrow.map_or_else(|| trimmed(inst, &live), Ok)?;
             live.extend(inst.args.iter().copied());
             needed.push(inst);
         }

@@ -2,7 +2,8 @@
 //!
 //! Folding must not cost more than it saves: work and results are bounded, and an iota or a
 //! broadcast, which take no memory, never grow into a large literal. Nothing bounds the work of a
-//! region, so none is run; nor is a check, which must fail in a call and not in the compiler.
+//! region, so none is run; nor is a check, which must fail in a call and not in the compiler. For
+//! that reason an extension op that fails is left as it is.
 
 use tfc_ir::{Builder, Diagnostic, Function, InstData, Literal, Op, TensorType, Value, interp};
 use tfc_runtime::Tensor;
@@ -74,7 +75,10 @@ fn fold_small(
         && args.iter().all(|&arg| is_small_constant(out, arg))
         && types.iter().all(|ty| fits(ty, limit))
         && multiply_adds(out, op, args) <= MAX_MULTIPLY_ADDS;
-    worthwhile.then(|| evaluate(out, op, args)).transpose()
+    match worthwhile.then(|| evaluate(out, op, args)) {
+        Some(Err(_)) if matches!(op, Op::Extension(_)) => Ok(None),
+        outcome => outcome.transpose(),
+    }
 }
 
 /// Whether `value` is a small literal, a small iota, or a small broadcast of either.

@@ -4,7 +4,7 @@ use tfc_ir::{Diagnostic, Function, verify};
 use tfc_runtime::ErrorKind;
 
 use crate::rewrite::everywhere;
-use crate::{Session, control, cse, dce, fold, order, regroup, simplify, versions};
+use crate::{Session, control, cse, dce, expand, fold, order, regroup, simplify, versions};
 
 /// A rewrite of a whole function that keeps its signature, its guards and its meaning, and the
 /// order of its effects. It reaches into every region.
@@ -32,6 +32,12 @@ impl Pass {
         Ok(result)
     }
 }
+
+const EXPAND: Pass = Pass {
+    name: "expand",
+    summary: "Inlines blocks, and the extension ops that have a lowering",
+    run: |function, _| expand(function),
+};
 
 const SIMPLIFY: Pass = Pass {
     name: "simplify",
@@ -82,7 +88,7 @@ const ORDER: Pass = Pass {
 };
 
 /// Every pass, once.
-pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CONTROL, CSE, DCE, REGROUP, VERSIONS, ORDER];
+pub const PASSES: &[Pass] = &[EXPAND, SIMPLIFY, FOLD, CONTROL, CSE, DCE, REGROUP, VERSIONS, ORDER];
 
 /// The default sequence.
 ///
@@ -90,12 +96,13 @@ pub const PASSES: &[Pass] = &[SIMPLIFY, FOLD, CONTROL, CSE, DCE, REGROUP, VERSIO
 /// which counts uses, and before `order`, which may refuse an einsum. The steps that `order` makes
 /// may be constant, or common to several einsums.
 pub const PIPELINE: &[&Pass] = &[
-    &CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &REGROUP, &DCE, &VERSIONS, &ORDER, &FOLD,
-    &CSE, &DCE,
+    &EXPAND, &CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE, &REGROUP, &DCE, &VERSIONS,
+    &ORDER, &FOLD, &CSE, &DCE,
 ];
 
 /// The passes that put a function in the form that `regroup` sees in the [`PIPELINE`].
-pub(crate) const NORMAL_FORM: &[&Pass] = &[&CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE];
+pub(crate) const NORMAL_FORM: &[&Pass] =
+    &[&EXPAND, &CSE, &DCE, &FOLD, &CONTROL, &SIMPLIFY, &FOLD, &DCE];
 
 /// Applies each pass of the [`PIPELINE`].
 pub fn optimise(function: &Function, session: &Session) -> Result<Function, Diagnostic> {

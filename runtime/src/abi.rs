@@ -11,7 +11,7 @@ use crate::DType;
 
 /// Raised when a change here would break code that was generated before it. Appending to
 /// [`Context`] or [`Functions`] needs that too, so that an older runtime refuses newer code.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The alignment of the arena, of scratch memory and of every buffer within them.
 pub const ALIGNMENT: usize = 64;
@@ -35,6 +35,8 @@ pub struct Context {
     pub scratch_bytes: usize,
     /// The most threads that a launch may use.
     pub threads: usize,
+    /// What the runtime needs to run extension ops. Generated code does not read it.
+    pub extensions: *const (),
 }
 
 /// What generated code may call.
@@ -48,6 +50,24 @@ pub struct Functions {
     pub sin: extern "C" fn(f64) -> f64,
     /// The cosine, likewise.
     pub cos: extern "C" fn(f64) -> f64,
+    /// Runs the extension op at the manifest's [`Site`] with this index, and returns a status. For
+    /// each operand and then each result, the words hold its address and then its extents.
+    pub extension: unsafe extern "C" fn(*const Context, site: usize, words: *const usize) -> i64,
+}
+
+/// A place where generated code runs an extension op. All its buffers are row-major.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Site {
+    /// The name of the op's family.
+    pub family: String,
+    /// Its payload.
+    pub payload: Vec<u8>,
+    /// The dtype and the rank of each operand that the kernel gets.
+    pub operands: Vec<(DType, usize)>,
+    /// Those of each result.
+    pub results: Vec<(DType, usize)>,
+    /// Where the user wrote it.
+    pub origin: Option<String>,
 }
 
 /// One run of a kernel. The addresses of its operands follow it in memory.
@@ -99,6 +119,9 @@ pub const STATUS_OK: i64 = 0;
 
 /// The status of a call for which some size does not fit in 64 bits.
 pub const STATUS_OVERFLOW: i64 = -1;
+
+/// The status of a call in which an extension op has failed. The runtime holds the error.
+pub const STATUS_EXTENSION: i64 = -2;
 
 /// The most values that the message of a check can show.
 pub const MAX_CHECK_VALUES: usize = 16;
@@ -201,7 +224,7 @@ pub fn tile_index(dtype: DType, vectors: usize, rows: usize) -> Option<usize> {
 
 const _: () = {
     assert!(size_of::<usize>() == 8, "generated code assumes 64-bit addresses");
-    assert!(size_of::<Context>() == 64 && size_of::<Launch>() == 24);
+    assert!(size_of::<Context>() == 72 && size_of::<Launch>() == 24);
     assert!(size_of::<Report>() == 144 && size_of::<TileArgs>() == 104);
-    assert!(size_of::<Functions>() == 8 * 131);
+    assert!(size_of::<Functions>() == 8 * 132);
 };

@@ -11,7 +11,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::abi::{Entries, Failure};
+use crate::abi::{Entries, Failure, Site};
 use crate::cpu::Isa;
 use crate::{DType, Error, ErrorKind, Result, Signature, Tensor};
 
@@ -33,6 +33,9 @@ pub struct Manifest {
     pub signature: Signature,
     /// What each positive status means.
     pub failures: Vec<Failure>,
+    /// The extension ops that the code runs.
+    #[serde(default)]
+    pub sites: Vec<Site>,
     /// The exported functions.
     pub entries: Entries,
     /// The scratch memory that each thread needs.

@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Guard,
     /// A running program found bad data, such as an index that is out of range.
     Check,
+    /// The code of an extension op has panicked, or has broken the rules of its trait.
+    Extension,
     /// A traced value was misused, for instance outside its trace.
     Trace,
     /// A file is damaged, or is not in the format it claims.

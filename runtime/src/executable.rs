@@ -1,6 +1,7 @@
 //! Calls compiled functions: checks the inputs, provides all memory, and enters the code.
 
 use std::borrow::{Borrow, BorrowMut};
+use std::cell::Cell;
 use std::fmt;
 use std::io::Write;
 use std::mem::MaybeUninit;
@@ -14,6 +15,7 @@ use smallvec::SmallVec;
 use crate::abi::{self, Context, Failure, Functions, Report};
 use crate::artifact::{Artifact, Manifest};
 use crate::cpu::Cpu;
+use crate::extension::Extensions;
 use crate::loader::{self, Loaded};
 use crate::pool::Block;
 use crate::threads::MAX_THREADS;
@@ -55,7 +57,8 @@ struct Sizes {
 
 impl Executable {
     /// Loads a `.tfcx` file. One that is damaged, or is for another machine or a newer runtime, is
-    /// refused before any of its code runs.
+    /// refused before any of its code runs. So is one that needs an [extension](crate::extension)
+    /// that is not registered.
     ///
     /// # Safety
     /// An artifact is native code, which every call runs. The file must have been written by tfc,
@@ -236,6 +239,7 @@ impl Executable {
             scratch: null_mut(),
             scratch_bytes: self.code.manifest.scratch_bytes,
             threads: self.threads,
+            extensions: null(),
         }
     }
 
@@ -257,7 +261,8 @@ impl Executable {
         let buffers = inputs.len() + constants.len() + outputs.len();
         let bytes = table_start + buffers * size_of::<usize>();
         let (mut on_stack, mut block) = (OnStack([MaybeUninit::uninit(); _]), None);
-        let memory: *mut u8 = match bytes <= size_of::<OnStack>() {
+        // An extension's kernel may read its results, so their memory must be initialised.
+        let memory: *mut u8 = match bytes <= size_of::<OnStack>() && loaded.linked.is_empty() {
             true => on_stack.0.as_mut_ptr().cast(),
             false => {
                 let taken = Block::new(bytes).map_err(|error| error.context(&manifest.arena))?;
@@ -287,8 +292,11 @@ impl Executable {
             bind(target.as_mut_ptr().expect("outputs are contiguous and unshared"));
         }
 
+        let extensions =
+            Extensions { sites: &manifest.sites, linked: &loaded.linked, failure: Cell::new(None) };
         let context = Context {
             functions,
+            extensions: (&raw const extensions).cast(),
             buffers: table.cast(),
             arena: memory,
             scratch: memory.wrapping_add(scratch_start),
@@ -304,7 +312,7 @@ impl Executable {
                 failed => failed,
             }
         };
-        self.outcome(status, &report)?;
+        extensions.failure.take().map_or_else(|| self.outcome(status, &report), Err)?;
         for (index, replacement) in replacements {
             *outputs[index].borrow_mut() = replacement;
         }

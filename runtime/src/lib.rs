@@ -12,6 +12,7 @@ pub mod cpu;
 mod dtype;
 mod error;
 mod executable;
+pub mod extension;
 pub mod file;
 mod loader;
 pub mod npy;
@@ -33,3 +34,5 @@ pub use crate::executable::Executable;
 pub use crate::scalar::{Element, Scalar};
 pub use crate::signature::{Extent, Port, Signature};
 pub use crate::tensor::Tensor;
+#[doc(hidden)]
+pub use crate::timing::Timed;

@@ -7,18 +7,21 @@ use memmap2::{Mmap, MmapMut};
 
 use crate::abi::{self, Context, Functions, Launch};
 use crate::artifact::Manifest;
+use crate::extension::{self, Linked};
 use crate::{Error, ErrorKind, Result, threads, tile};
 
 /// Code in memory. The entry points are valid for as long as this lives.
 pub(crate) struct Loaded {
     pub image: Mmap,
     pub functions: Functions,
+    /// The op at each of the manifest's sites.
+    pub linked: Vec<Linked>,
     pub shapes: abi::Shapes,
     pub prepare: abi::Prepare,
     pub run: abi::Run,
 }
 
-/// Loads `image`, if it is for this runtime and this machine.
+/// Loads `image`, if it is for this runtime and this machine, and its extensions are registered.
 pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
     let Manifest { abi: version, arch, os, isa, entries, .. } = manifest;
     let refuse = |why: String| Err(Error::new(ErrorKind::Unsupported, why));
@@ -34,6 +37,8 @@ pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
     if [entries.shapes, entries.prepare, entries.run].iter().any(|&entry| entry >= image.len()) {
         return Err(Error::new(ErrorKind::Format, "an entry point lies outside the code"));
     }
+    let linked = manifest.sites.iter().map(|site| Linked::new(&site.family, &site.payload));
+    let linked = linked.collect::<Result<_>>()?;
 
     let map = || {
         let mut writable = MmapMut::map_anon(image.len())?;
@@ -53,7 +58,8 @@ pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
             std::mem::transmute::<*const u8, abi::Run>(at(entries.run)),
         )
     };
-    Ok(Loaded { image, functions: Functions { launch, tiles, sin, cos }, shapes, prepare, run })
+    let functions = Functions { launch, tiles, sin, cos, extension: extension::enter };
+    Ok(Loaded { image, functions, linked, shapes, prepare, run })
 }
 
 /// A launch in progress, which its threads share.

@@ -11,8 +11,13 @@ use crate::Backend;
 /// write than to compile.
 const MAX_CONSTANT_BYTES: usize = 1 << 18;
 
-/// The key of what `backend` makes of `function` in `session`, if that is worth keeping.
+/// The key of what `backend` makes of `function` in `session`, if that is worth keeping. The function
+/// must be [expanded](tfc_passes::expand), so that its text shows every lowering.
 pub(crate) fn code_key(function: &Function, backend: Backend, session: &Session) -> Option<String> {
+    // The rules of a user's op are code that no key can cover.
+    if function.has_op(&|op| matches!(op, Op::Extension(op) if !op.family().starts_with("tfc."))) {
+        return None;
+    }
     let settings = Settings { progress: None, threads: None, ..session.settings.clone() };
     let mut key = format!("code {backend:?} {:?} {settings:?}\n", session.target);
 

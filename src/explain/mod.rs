@@ -4,7 +4,7 @@ mod text;
 
 use serde::{Serialize, Serializer};
 use tfc_ir::Span;
-use tfc_ir::kernel::{Body, Launch, Member, Repeat, Step, volume};
+use tfc_ir::kernel::{Body, External, Launch, Member, Placed, Repeat, Step, volume};
 use tfc_passes::{Remark, Session};
 
 use crate::{Program, Result};
@@ -117,7 +117,7 @@ impl Explanation {
         let mut explanation = Self {
             multiply_adds: Count(tfc_passes::multiply_adds(&optimised, &session)?),
             multiply_adds_as_written: Count(tfc_passes::multiply_adds(
-                &program.function,
+                &tfc_passes::expand(&program.function)?,
                 &session,
             )?),
             peak_bytes: Count(session.estimate(arena)),
@@ -156,6 +156,7 @@ impl Explanation {
                         scratch_bytes: band.scratch_bytes,
                     });
                 }
+                Step::External(step) => self.steps.push(external(step, runs, session)),
                 Step::Check(_) => {}
                 Step::Branch(branch) => {
                     branch.arms.iter().for_each(|arm| self.add_kernels(arm, runs, session))
@@ -241,6 +242,23 @@ impl Explanation {
 
 fn origin(span: Option<Span>) -> Option<String> {
     span.map(|span| span.to_string())
+}
+
+/// An extension op has a point for each element of its results.
+fn external(external: &External, runs: f64, session: &Session) -> Kernel {
+    let types = |tensors: &[Placed]| tensors.iter().map(|t| t.ty.to_string()).collect::<Vec<_>>();
+    let elements = external.results.iter().map(|result| session.estimate(result.ty.elements()));
+    Kernel {
+        origin: origin(external.span),
+        contraction: None,
+        ops: vec![external.op.family()],
+        operands: types(&external.operands),
+        result: types(&external.results).join(", "),
+        points: Count(elements.sum()),
+        runs: Count(runs),
+        schedule: tfc_codegen::EXTENSION_SCHEDULE,
+        band: None,
+    }
 }
 
 fn kernel(Launch { kernel, source, span, .. }: &Launch, runs: f64, session: &Session) -> Kernel {

@@ -229,7 +229,7 @@ fn features(function: &Function, inst: &InstData) -> Vec<(&'static str, bool)> {
         Op::Convert(_) | Op::Bitcast(_) => Vec::new(),
         Op::Reshape(_) | Op::Transpose(_) | Op::Broadcast { .. } => Vec::new(),
         Op::Reduce { .. } | Op::Cumulative { .. } | Op::Einsum { .. } => Vec::new(),
-        Op::Check { .. } | Op::Block { .. } | Op::If { .. } => Vec::new(),
+        Op::Check { .. } | Op::Block { .. } | Op::If { .. } | Op::Extension(_) => Vec::new(),
     }
 }
 

@@ -2,6 +2,7 @@
 //! nothing.
 
 mod band;
+mod external;
 mod launch;
 mod refuse;
 mod run;
@@ -48,7 +49,9 @@ pub fn generate(
     let shared = Shared { target, emitters, symbols, data: &data, overflowed };
     let failures = Failures::default();
     let (run, kernels) = run::generate(&shared, &failures, plan, purpose)?;
-    let Kernels { mut functions, sizes, scratch_bytes, workspace_bytes, launched, .. } = kernels;
+    let Kernels {
+        mut functions, sizes, scratch_bytes, workspace_bytes, launched, externals, ..
+    } = kernels;
     let arena_bytes = plan.body.arena_bytes + workspace_bytes;
     let shapes = shapes(&shared, &failures, plan, &interface.guards, &sizes, arena_bytes);
     if shared.overflowed.get() {
@@ -62,8 +65,9 @@ pub fn generate(
     let failures = failures.into_inner().into_iter().collect();
     let profiled = launched.into_iter().filter(|_| purpose == Purpose::Profile);
     let summaries = profiled.map(|(stages, step)| (stages, Summary::of(step, emitters))).collect();
-    let data = data.into_inner();
-    let mut module = Module { functions, data, entries, failures, scratch_bytes, summaries };
+    let sites = externals.iter().map(|step| (external::site(step), Summary::of_external(step)));
+    let (data, sites) = (data.into_inner(), sites.collect());
+    let mut module = Module { functions, data, entries, failures, sites, scratch_bytes, summaries };
     merge(&mut module, emitters.host());
     Ok(module)
 }

@@ -1,4 +1,4 @@
-//! The `run` function: launches, checks and control flow as native code.
+//! The `run` function: launches, checks, extension ops and control flow as native code.
 //!
 //! A region is generated in line, with its buffers bound to addresses in the enclosing body. All
 //! memory is in the arena, so a turn of a loop allocates nothing.
@@ -9,13 +9,13 @@ use std::mem::offset_of;
 use itertools::Itertools;
 use tfc_ir::Diagnostic;
 use tfc_ir::kernel::{
-    Address, Base, Body, Branch, Carried, Check, Loop, Plan, Repeat, Step, Strided,
+    Address, Base, Body, Branch, Carried, Check, External, Loop, Plan, Repeat, Step, Strided,
 };
 use tfc_runtime::abi::{self, Context, Failure};
 
 use super::launch::{Caller, launch_all};
 use super::refuse::{Refusals, located};
-use super::{Failures, Purpose, band};
+use super::{Failures, Purpose, band, external};
 use crate::frame::{Frame, Shared};
 use crate::kernels::{Kernels, Place};
 use crate::loops::{Code, Function, Lane, V, Variable};
@@ -113,6 +113,7 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
             match &run[0] {
                 Step::Launch(_) | Step::Band(_) => self.launches(run, buffers),
                 Step::Check(check) => self.check(check, buffers),
+                Step::External(external) => self.external(external, buffers),
                 Step::Branch(branch) => self.branch(branch, buffers),
                 Step::Loop(each) => self.repeat(each, buffers),
             }
@@ -150,6 +151,14 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
                 self.addresses(buffers, &check.values).into_iter().map(|at| at.at(0).load_word());
             self.refusals.fail(Failure::Check(located(check.span, &check.message)), values);
         });
+    }
+
+    fn external(&self, step: &'p External, buffers: &Buffers<'a>) {
+        if let Ok(kernels) = &mut *self.kernels.borrow_mut() {
+            let locate = |address| self.address(buffers, address);
+            external::call(self.refusals, kernels.externals.len(), step, &locate);
+            kernels.externals.push(step);
+        }
     }
 
     fn branch(&self, branch: &'p Branch, buffers: &Buffers<'a>) {

@@ -102,12 +102,21 @@ pub fn trace<Out: Tree<Leaf = Value>>(
 #[track_caller]
 pub(crate) fn with<T>(step: impl FnOnce(&mut Trace) -> Result<T, Diagnostic>) -> Option<T> {
     let span = Some(Span::caller());
-    STACK.with_borrow_mut(|stack| {
-        let trace = stack.last_mut().filter(|trace| trace.error.is_none())?;
-        trace.span = span;
-        trace.builder.set_span(span);
-        step(trace).map_err(|error| trace.error = Some(error.at(span))).ok()
-    })
+    let mut stack = Taken(STACK.take());
+    let trace = stack.0.last_mut().filter(|trace| trace.error.is_none())?;
+    trace.span = span;
+    trace.builder.set_span(span);
+    step(trace).map_err(|error| trace.error = Some(error.at(span))).ok()
+}
+
+/// This thread's stack, until it is dropped. So a step may call the rule of an extension op, which
+/// starts a trace of its own.
+struct Taken(Vec<Trace>);
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        STACK.set(std::mem::take(&mut self.0));
+    }
 }
 
 /// Records an op, and gives its result or else a value that is invalid wherever it is used.

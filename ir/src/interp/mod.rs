@@ -7,6 +7,7 @@
 mod combine;
 mod control;
 mod einsum;
+mod extension;
 mod indexing;
 mod scalar;
 
@@ -64,12 +65,16 @@ fn bind(function: &Function, inputs: &[Tensor]) -> Result<Sizes> {
         let kind = if wanted.dtype == given.dtype { ErrorKind::Shape } else { ErrorKind::Type };
         return Err(Error::new(kind, message));
     }
-    Ok(Sizes(sizes))
+    Ok(Sizes { values: sizes, lowerings: 0 })
 }
 
 /// The value of each symbol during one call.
 #[derive(Default)]
-struct Sizes(HashMap<Symbol, Dim>);
+struct Sizes {
+    values: HashMap<Symbol, Dim>,
+    /// How many lowerings of extension ops are being run.
+    lowerings: usize,
+}
 
 /// A type whose extents are known.
 struct Concrete {
@@ -105,6 +110,7 @@ impl Sizes {
         match op {
             Op::Check { message } => control::check(message, args),
             Op::Block { body, .. } => self.call(body, args),
+            Op::Extension(op) => self.extension(op, args, &types),
             Op::If { branches } => self.branch(branches, args),
             Op::While { condition, body } => self.repeat(condition, body, args),
             &Op::Scan { ref body, length, carries, sequences, reverse } => {
@@ -179,6 +185,7 @@ impl Sizes {
             Op::Fold { .. }
             | Op::Check { .. }
             | Op::Block { .. }
+            | Op::Extension(_)
             | Op::If { .. }
             | Op::While { .. }
             | Op::Scan { .. } => {
@@ -197,7 +204,7 @@ impl Sizes {
     }
 
     fn resolve(&self, dim: Dim) -> Dim {
-        dim.substitute(|symbol| self.0.get(&symbol).copied())
+        dim.substitute(|symbol| self.values.get(&symbol).copied())
     }
 
     fn value(&self, dim: Dim) -> Result<i64> {

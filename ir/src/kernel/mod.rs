@@ -15,8 +15,8 @@ use tfc_runtime::DType;
 
 pub use self::contraction::{Contraction, contiguous_run};
 pub use self::plan::{
-    Address, Band, Base, Body, Branch, Carried, Check, Input, Launch, Loop, Member, Plan, Repeat,
-    Source, Step, Strand, Strided,
+    Address, Band, Base, Body, Branch, Carried, Check, External, Input, Launch, Loop, Member,
+    Placed, Plan, Repeat, Source, Step, Strand, Strided,
 };
 use crate::{BinaryOp, Combiner, CompareOp, Dim, Semiring, UnaryOp};
 

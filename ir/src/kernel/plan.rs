@@ -4,7 +4,7 @@ use cranelift_entity::PrimaryMap;
 use tfc_runtime::Tensor;
 
 use super::{Axis, Kernel, Operand, volume};
-use crate::{Dim, EinsumSpec, Guard, Span, TensorType};
+use crate::{Dim, EinsumSpec, Extension, Guard, Span, TensorType};
 
 /// A whole function as kernels.
 #[derive(Clone, Debug)]
@@ -56,6 +56,8 @@ pub enum Step {
     Band(Box<Band>),
     /// Ends the call if some data is bad.
     Check(Check),
+    /// Has the runtime run the kernel of an extension op.
+    External(Box<External>),
     /// Runs one of two bodies.
     Branch(Box<Branch>),
     /// Runs a body again and again.
@@ -120,6 +122,35 @@ pub struct Check {
     pub message: String,
     /// Where the user wrote it.
     pub span: Option<Span>,
+}
+
+/// One run of the kernel of an [`Op::Extension`](crate::Op::Extension).
+#[derive(Clone, Debug)]
+pub struct External {
+    /// The op.
+    pub op: Extension,
+    /// The operands, but for those that a result updates.
+    pub operands: Vec<Placed>,
+    /// The results. One that updates an operand holds that by now.
+    pub results: Vec<Placed>,
+    /// Where the user wrote it.
+    pub span: Option<Span>,
+}
+
+impl External {
+    /// The operands, and then the results.
+    pub fn tensors(&self) -> impl Iterator<Item = &Placed> {
+        self.operands.iter().chain(&self.results)
+    }
+}
+
+/// A row-major tensor in memory.
+#[derive(Clone, Debug)]
+pub struct Placed {
+    /// Where it starts.
+    pub address: Address,
+    /// Its type.
+    pub ty: TensorType,
 }
 
 /// As [`Op::If`](crate::Op::If).

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 
 use super::{
-    Address, Axis, Band, Base, Body, Form, Kernel, Launch, Member, Plan, Repeat, Step, Term,
+    Address, Axis, Band, Base, Body, Form, Kernel, Launch, Member, Placed, Plan, Repeat, Step, Term,
 };
 use crate::Dim;
 
@@ -32,6 +32,11 @@ impl Display for Step {
             Self::Launch(launch) => write!(f, "{}\n{}", heading(launch), launch.kernel),
             Self::Band(band) => band.fmt(f),
             Self::Check(check) => writeln!(f, "check {} else {:?}", check.condition, check.message),
+            Self::External(external) => {
+                let (op, operands, results) = (&external.op, &external.operands, &external.results);
+                let (operands, results) = (operands.iter().join(", "), results.iter().join(", "));
+                writeln!(f, "extension {} ({operands}) -> ({results})", op.family())
+            }
             Self::Branch(branch) => {
                 let (inputs, outputs) =
                     (branch.inputs.iter().format(", "), branch.outputs.iter().format(", "));
@@ -102,6 +107,12 @@ impl Display for Address {
             Base::Null => f.write_str("null"),
         }?;
         if self.offset == Dim::ZERO { Ok(()) } else { write!(f, " + {}", self.offset) }
+    }
+}
+
+impl Display for Placed {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.ty, self.address)
     }
 }
 

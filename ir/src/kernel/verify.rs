@@ -8,11 +8,14 @@
 //!   come on top of that; the formula clamps or tests them.
 //! - The members of a strand have the same blocks. Only they use scratch memory, at the same place
 //!   for every block; an output elsewhere differs from block to block.
+//! - Where their sizes are known, the tensors of an extension op lie within their buffers, and a
+//!   result overlaps no other. It is never an input or a constant.
 
 use tfc_runtime::ErrorKind;
 
 use super::{
-    Axis, Band, Base, Body, Form, Kernel, Launch, Member, Operand, Plan, Repeat, Step, Term,
+    Axis, Band, Base, Body, External, Form, Kernel, Launch, Member, Operand, Placed, Plan, Repeat,
+    Step, Term,
 };
 use crate::{Diagnostic, Dim, TensorType};
 
@@ -36,6 +39,7 @@ impl Plan {
                 let (checked, span) = match step {
                     Step::Launch(launch) => (check_launch(launch, size), launch.span),
                     Step::Band(band) => (check_band(band, size), None),
+                    Step::External(external) => (check_external(external, size), external.span),
                     _ => (Ok(()), None),
                 };
                 checked.map_err(|fault| {
@@ -51,7 +55,7 @@ impl Plan {
 
 fn regions(step: &Step) -> Vec<&Body> {
     match step {
-        Step::Launch(_) | Step::Band(_) | Step::Check(_) => Vec::new(),
+        Step::Launch(_) | Step::Band(_) | Step::Check(_) | Step::External(_) => Vec::new(),
         Step::Branch(branch) => branch.arms.iter().collect(),
         Step::Loop(each) => match &each.repeat {
             Repeat::Counted { .. } => vec![&each.body, &each.seed, &each.settle],
@@ -94,6 +98,27 @@ fn check_band(band: &Band, size: impl Fn(Base) -> Option<Dim>) -> Outcome {
             check_kernel(&launch.kernel)?;
             check_bounds(launch, across, size)?;
         }
+    }
+    Ok(())
+}
+
+fn check_external(external: &External, size: impl Fn(Base) -> Option<Dim>) -> Outcome {
+    let range = |Placed { address, ty }: &Placed| {
+        let start = address.offset.as_usize()?;
+        Some(start..start.checked_add(ty.bytes().as_usize()?)?)
+    };
+    for (position, tensor) in external.tensors().enumerate() {
+        let base = tensor.address.base;
+        let is_result = position >= external.operands.len();
+        let is_writable = matches!(base, Base::Arena | Base::Output(_));
+        require(is_writable || !is_result, "a result is in memory that is only read")?;
+        let Some(own) = range(tensor) else { continue };
+        let room = size(base).and_then(|size| size.as_usize());
+        require(room.is_none_or(|room| own.end <= room), "an operand leaves its buffer")?;
+        let earlier = external.tensors().take(position).filter(|other| other.address.base == base);
+        let overlaps = (earlier.filter_map(range))
+            .any(|other| own.start.max(other.start) < own.end.min(other.end));
+        require(!(is_result && overlaps), "a result overlaps another tensor")?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 
 mod block;
 mod control;
+mod extension;
 mod indexing;
 mod rule;
 
@@ -14,11 +15,11 @@ pub use self::block::Derivative;
 pub use self::indexing::{Cut, Indexing, Padding};
 pub(crate) use self::rule::{Operand, Rule, counted};
 use crate::{
-    BinaryOp, Combiner, CompareOp, Diagnostic, Dim, EinsumSpec, Order, Permutation, Region,
-    Semiring, UnaryOp,
+    BinaryOp, Combiner, CompareOp, Diagnostic, Dim, EinsumSpec, Extension, Order, Permutation,
+    Region, Semiring, UnaryOp,
 };
 
-/// What an instruction computes. Every op is total, and pure unless it
+/// What an instruction computes. Every op but an extension is total, and every op is pure unless it
 /// [has an effect](Self::has_effect).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -159,6 +160,8 @@ pub enum Op {
         /// Whether the index runs downwards, in sequences and stacks alike.
         reverse: bool,
     },
+    /// An op that is defined outside this crate, with any number of operands and results.
+    Extension(Extension),
 }
 
 /// The value of a constant. Literals are equal when their bits are.
@@ -184,7 +187,7 @@ impl Hash for Literal {
 }
 
 impl Op {
-    /// The name in the text form.
+    /// The name in the text form, or that of an extension's family.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Constant(_) => "constant",
@@ -213,6 +216,7 @@ impl Op {
             Self::If { .. } => "if",
             Self::While { .. } => "while",
             Self::Scan { .. } => "scan",
+            Self::Extension(op) => op.family(),
         }
     }
 
@@ -227,7 +231,7 @@ impl Op {
             Self::Concat { .. } | Self::Check { .. } | Self::If { .. } => 1,
             Self::Binary(_) | Self::Compare(_) | Self::Pad(_) | Self::Fold { .. } => 2,
             Self::Select => 3,
-            Self::Block { .. } => 0,
+            Self::Block { .. } | Self::Extension(_) => 0,
             Self::Gather { axes, .. } => 1 + indices(axes),
             Self::Scatter { axes, .. } => 2 + indices(axes),
             Self::Einsum { spec, .. } => spec.inputs().len(),
@@ -238,13 +242,17 @@ impl Op {
     /// Whether the op may have more operands than its [`arity`](Self::arity).
     pub fn is_variadic(&self) -> bool {
         matches!(self, Self::Concat { .. } | Self::Fold { .. } | Self::Check { .. })
-            || matches!(self, Self::Block { .. })
+            || matches!(self, Self::Block { .. } | Self::Extension(_))
             || matches!(self, Self::If { .. } | Self::While { .. } | Self::Scan { .. })
     }
 
-    /// Whether the op can fail the call, and so must stay even if nothing reads its results.
+    /// Whether the op is there for more than its results, and so must stay even if nothing reads them.
     pub fn has_effect(&self) -> bool {
-        matches!(self, Self::Check { .. }) || self.regions().any(Region::has_effect)
+        match self {
+            Self::Check { .. } => true,
+            Self::Extension(op) => op.has_effect(),
+            _ => self.regions().any(Region::has_effect),
+        }
     }
 
     /// The sizes that the op depends on, apart from those of its operands: those that it holds

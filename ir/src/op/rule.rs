@@ -109,6 +109,7 @@ impl Rule<'_> {
                 (self.semiring(*semiring)?, self.einsum(spec, order)?)
             }
             Op::Fold { axes, combine } => return self.fold(axes, combine),
+            Op::Extension(op) => return self.extension(op),
             Op::Check { .. } => return self.check(),
             Op::Block { body, derivative } => return self.block(body, derivative),
             Op::If { branches } => return self.branch(branches),

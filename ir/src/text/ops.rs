@@ -9,8 +9,8 @@ use super::print::ORDERS;
 use super::{dims, literal};
 use crate::einsum::Notation;
 use crate::{
-    BinaryOp, Combiner, CompareOp, Cut, Derivative, Diagnostic, Indexing, Literal, Op, Order,
-    Padding, Permutation, Semiring, UnaryOp, Value,
+    BinaryOp, Combiner, CompareOp, Cut, Derivative, Diagnostic, Extension, Indexing, Literal, Op,
+    Order, Padding, Permutation, Semiring, UnaryOp, Value,
 };
 
 impl Parser<'_> {
@@ -34,6 +34,7 @@ impl Parser<'_> {
                 ));
             }
             "einsum" => return self.einsum(cursor),
+            "extension" => return self.extension(cursor),
             "" => return Err(start.expected("an op")),
             _ => {}
         }
@@ -110,6 +111,20 @@ impl Parser<'_> {
             (true, _) => return Err(keyword.error("the parentheses already fix the order")),
         };
         Ok((Op::Einsum { spec, order, semiring: semiring.unwrap_or_default() }, args))
+    }
+
+    /// `"family" operands`, and then any payload as a string or as a list of bytes.
+    fn extension(&self, cursor: &mut Cursor) -> Result<(Op, Vec<Value>), Diagnostic> {
+        let start = cursor.mark();
+        let family = cursor.string()?;
+        let args = if cursor.peek() == Some('%') { self.operands(cursor)? } else { Vec::new() };
+        let payload = match cursor.eat("payload").then(|| cursor.peek()) {
+            None => Vec::new(),
+            Some(Some('[')) => cursor.list(SQUARE, |cursor| cursor.integer("a byte"))?,
+            Some(_) => cursor.string()?.into_bytes(),
+        };
+        let op = Extension::decode(&family, &payload).map_err(|error| error.at(start.span()))?;
+        Ok((Op::Extension(op), args))
     }
 
     fn derivative(&self, cursor: &mut Cursor) -> Result<Derivative, Diagnostic> {

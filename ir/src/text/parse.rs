@@ -17,7 +17,7 @@ use crate::{Builder, Diagnostic, Function, Region, TensorType, Value};
 const ENTRY: &str = "main";
 
 /// The statements that may stand without results, and so start with their name.
-const BARE: [&str; 5] = ["check", "call", "if", "while", "scan"];
+const BARE: [&str; 7] = ["check", "call", "block", "extension", "if", "while", "scan"];
 
 /// One or more of `func @name(parameters) -> (types) { statements }`. Gives the entry.
 pub(super) fn file(mut cursor: Cursor) -> Result<Function, Diagnostic> {

@@ -120,7 +120,10 @@ impl<'a> Printer<'a> {
         if !inst.results.is_empty() {
             write!(f, "{} = ", self.values(&inst.results))?;
         }
-        f.write_str(inst.op.name())?;
+        match &inst.op {
+            Op::Extension(op) => write!(f, "extension {}", Quoted(op.family()))?,
+            op => f.write_str(op.name())?,
+        }
         match &inst.op {
             Op::Reduce { combiner, .. } | Op::Cumulative { combiner, .. } => {
                 write!(f, " {}", combiner.name())?;
@@ -189,6 +192,7 @@ impl<'a> Printer<'a> {
                     None => write!(f, " {}", derivative.name()),
                 }
             }
+            Op::Extension(op) => write_payload(f, op.payload()),
             Op::If { branches: [first, second] } => {
                 self.region(f, "then", first)?;
                 self.region(f, "else", second)
@@ -234,6 +238,14 @@ fn write_guard(f: &mut fmt::Formatter<'_>, guard: &Guard) -> fmt::Result {
     match guard.message == Guard::stated(guard.relation).message {
         true => writeln!(f, "guard {}", guard.relation),
         false => writeln!(f, "guard {} else {}", guard.relation, Quoted(&guard.message)),
+    }
+}
+
+fn write_payload(f: &mut fmt::Formatter<'_>, payload: &[u8]) -> fmt::Result {
+    match str::from_utf8(payload) {
+        Ok("") => Ok(()),
+        Ok(text) if !text.contains(char::is_control) => write!(f, " payload {}", Quoted(text)),
+        _ => write!(f, " payload {}", list(payload)),
     }
 }
 

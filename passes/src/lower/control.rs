@@ -1,10 +1,12 @@
-//! Lowers checks and control flow, which the host runs between kernels.
+//! Lowers checks, control flow and extension ops, which the host runs between kernels.
 
 use itertools::{Itertools, izip};
-use tfc_ir::kernel::{Address, Body, Branch, Carried, Check, Loop, Repeat, Step, Strided};
+use tfc_ir::kernel::{
+    Address, Body, Branch, Carried, Check, External, Loop, Placed, Repeat, Step, Strided,
+};
 use tfc_ir::{
-    Builder, CompareOp, Diagnostic, Dim, Function, InstData, Literal, Op, Relation, Span,
-    TensorType, Value,
+    Builder, CompareOp, Diagnostic, Dim, Extension, Function, InstData, Literal, Op, Relation,
+    Span, TensorType, Value,
 };
 use tfc_runtime::DType;
 
@@ -23,8 +25,18 @@ pub(super) struct Control {
 
 enum Kind {
     Check { message: String, span: Option<Span> },
+    External(Box<Signature>),
     Branch([Body; 2]),
     Loop(Box<Turns>),
+}
+
+/// An [`External`] without its addresses.
+struct Signature {
+    op: Extension,
+    /// The position and the type of each operand that no result updates.
+    operands: Vec<(usize, TensorType)>,
+    results: Vec<TensorType>,
+    span: Option<Span>,
 }
 
 /// A [`Loop`] without its addresses.
@@ -55,6 +67,7 @@ impl Control {
     ) -> Result<Self, Diagnostic> {
         let types = inst.results.iter().map(|&result| function.ty(result)).collect_vec();
         let kind = match &inst.op {
+            Op::Extension(op) => return Ok(Self::external(function, inst, op, operands, graph)),
             Op::Check { message } => Kind::Check { message: message.clone(), span: inst.span },
             Op::If { branches: [yes, no] } => {
                 Kind::Branch([lowering.body(yes)?, lowering.body(no)?])
@@ -65,11 +78,11 @@ impl Control {
             &Op::Scan { ref body, length, carries, sequences, reverse } => {
                 lower_loop(End::Counted { length, reverse }, body, carries, sequences, lowering)?
             }
-            _ => unreachable!("only a check or control flow is the host's work"),
+            _ => unreachable!("no other op is the host's work"),
         };
         let arena = |a: Dim, b: Dim| TensorType::new(DType::U8, [a.maximum(b)]);
         let scratch = match &kind {
-            Kind::Check { .. } => Vec::new(),
+            Kind::Check { .. } | Kind::External(_) => Vec::new(),
             Kind::Branch([yes, no]) => {
                 let taken = size_relation(function, inst.args[0]);
                 vec![arena(arena_if(taken, yes), arena_if(taken.map(Relation::negated), no))]
@@ -93,6 +106,38 @@ impl Control {
         Ok(Self { operands, results, scratch: scratch.iter().map(buffer).collect(), kind })
     }
 
+    /// A result that updates an operand is a copy of that, which the step reads in its place. The
+    /// copy is [dropped](super::in_place) if nothing else needs the operand.
+    fn external(
+        function: &Function,
+        inst: &InstData,
+        op: &Extension,
+        mut operands: Vec<Buffer>,
+        graph: &mut Graph,
+    ) -> Self {
+        let ty = |&value: &Value| function.ty(value).clone();
+        let mut read = inst.args.iter().map(ty).enumerate().collect_vec();
+        let types = inst.results.iter().map(ty).collect_vec();
+        let buffer = |(result, ty)| match op.updates(result) {
+            None => graph.buffer(ty, Home::Arena, Some(Layout::RowMajor)),
+            Some(updated) => {
+                read.retain(|&(position, _)| position != updated);
+                operands[updated] = graph.copy(operands[updated], ty);
+                operands[updated]
+            }
+        };
+        let results = types.iter().enumerate().map(buffer).collect();
+        let signature =
+            Signature { op: op.clone(), operands: read, results: types, span: inst.span };
+        Self { operands, results, scratch: Vec::new(), kind: Kind::External(Box::new(signature)) }
+    }
+
+    /// Each buffer that an extension op writes, and where the user wrote the op.
+    pub fn outputs(&self) -> Vec<(Buffer, Option<Span>)> {
+        let Kind::External(signature) = &self.kind else { return Vec::new() };
+        self.results.iter().map(|&result| (result, signature.span)).collect()
+    }
+
     /// The initial value and the result of each carried value that a loop updates in place.
     pub fn updated_in_place(&self) -> impl Iterator<Item = [Buffer; 2]> {
         let in_place = if let Kind::Loop(turns) = &self.kind { &turns.in_place[..] } else { &[] };
@@ -103,7 +148,7 @@ impl Control {
     /// The fixed bytes of its regions, if named sizes keep their arena from the buffers of fixed size.
     pub fn unplaced_bytes(&self, graph: &Graph) -> usize {
         let [a, b] = match &self.kind {
-            Kind::Check { .. } => return 0,
+            Kind::Check { .. } | Kind::External(_) => return 0,
             Kind::Branch(arms) => arms.each_ref(),
             Kind::Loop(turns) => turns.bodies(),
         };
@@ -122,6 +167,9 @@ impl Control {
                 let (condition, values) = (operands[0], operands[1..].to_vec());
                 Step::Check(Check { condition, values, message: message.clone(), span: *span })
             }
+            Kind::External(signature) => {
+                Step::External(signature.place(&operands, &results).into())
+            }
             Kind::Branch(arms) => Step::Branch(Box::new(Branch {
                 condition: operands[0],
                 arms: arms.clone(),
@@ -130,6 +178,19 @@ impl Control {
                 arena: scratch[0],
             })),
             Kind::Loop(turns) => Step::Loop(Box::new(turns.place(&operands, &results, &scratch))),
+        }
+    }
+}
+
+impl Signature {
+    fn place(&self, operands: &[Address], results: &[Address]) -> External {
+        let placed = |(&address, ty): (&Address, &TensorType)| Placed { address, ty: ty.clone() };
+        let operands = self.operands.iter().map(|(position, ty)| (&operands[*position], ty));
+        External {
+            op: self.op.clone(),
+            operands: operands.map(placed).collect(),
+            results: izip!(results, &self.results).map(placed).collect(),
+            span: self.span,
         }
     }
 }

@@ -34,9 +34,9 @@ pub(super) struct Fusion {
     pub row_major: EntitySet<Value>,
     /// Why values are stored, last value first.
     remarks: Vec<Remark>,
-    /// The operands of the scatters that the walk has passed.
+    /// The operands that the ops which the walk has passed may update in place.
     updated: EntitySet<Value>,
-    /// The operands of all scatters.
+    /// Those of all ops.
     ever_updated: EntitySet<Value>,
     /// How to recompute the values that are cheap.
     recipes: SecondaryMap<Value, Option<Recipe>>,
@@ -66,14 +66,13 @@ pub(super) enum Class {
     Anchor,
     /// It is no kernel's work: a tensor constant, or another shape for a row-major buffer.
     Memory,
-    /// It is the host's work, on row-major buffers: a check, or control flow.
+    /// It is the host's work, on row-major buffers: a check, control flow or an extension op.
     Control,
 }
 
 pub(super) fn fuse(function: &Function, session: &Session) -> Result<Fusion, Diagnostic> {
     let mut fusion = Fusion { recipes: recompute::recipes(function)?, ..Fusion::default() };
-    let scatters = function.insts().filter(|(_, inst)| matches!(inst.op, Op::Scatter { .. }));
-    fusion.ever_updated.extend(scatters.map(|(_, inst)| inst.args[0]));
+    fusion.ever_updated.extend(function.insts().flat_map(|(_, inst)| updated_operands(inst)));
     function.results().iter().for_each(|&result| fusion.require_row_major(result));
     for (inst, data) in function.insts().rev() {
         let is_needed =
@@ -97,15 +96,13 @@ impl Fusion {
         needed: &[Value],
     ) -> Result<(), Diagnostic> {
         let data = &function[inst];
+        self.updated.extend(updated_operands(data));
         match classify(function, data)? {
             Class::Memory | Class::Control => {
                 data.results.iter().for_each(|&result| self.store(result));
                 data.args.iter().for_each(|&operand| self.require_row_major(operand));
             }
             Class::Anchor => {
-                if let Op::Scatter { .. } = data.op {
-                    self.updated.insert(data.args[0]);
-                }
                 for &result in needed {
                     self.explain(
                         function,
@@ -126,7 +123,7 @@ impl Fusion {
                     std::mem::take(&mut self.uses[value]).into_iter().unique().collect();
                 let obstacle = match self.stored.contains(value) {
                     true => Some(
-                        "it is a result, or a reshape, a gather or control flow needs it in memory",
+                        "it is a result, or a reshape, a gather, an extension or control flow needs it",
                     ),
                     false => self.obstacle(function, data, class, &self.uses[value]),
                 };
@@ -239,6 +236,16 @@ impl Fusion {
     }
 }
 
+/// The operands that `inst` overwrites if nothing reads them afterwards.
+fn updated_operands(inst: &InstData) -> impl Iterator<Item = Value> {
+    let updates = |result| match &inst.op {
+        Op::Scatter { .. } => Some(0),
+        Op::Extension(op) => op.updates(result),
+        _ => None,
+    };
+    (0..inst.results.len()).filter_map(updates).map(|operand| inst.args[operand])
+}
+
 pub(super) fn classify(function: &Function, inst: &InstData) -> Result<Class, Diagnostic> {
     Ok(match &inst.op {
         Op::Constant(literal) if literal.0.len() == 1 => Class::Free,
@@ -268,5 +275,6 @@ pub(super) fn classify(function: &Function, inst: &InstData) -> Result<Class, Di
         Op::Fold { .. } | Op::Cumulative { .. } => Class::Anchor,
         Op::Block { .. } => unreachable!("blocks are inlined before lowering"),
         Op::Check { .. } | Op::If { .. } | Op::While { .. } | Op::Scan { .. } => Class::Control,
+        Op::Extension(_) => Class::Control,
     })
 }

@@ -125,7 +125,8 @@ pub(super) fn needs(graph: &Graph, rank: impl Fn(Buffer) -> f64) -> DiGraph<(), 
     let mut last_control = None;
     for step in graph.steps.values() {
         let node = needs.add_node(());
-        // Checks keep their order, and so do loops, which may end only if an earlier check holds.
+        // Checks and extension ops keep their order, and so do loops, which may end only if an
+        // earlier check holds.
         let is_control = matches!(step, Work::Control(_));
         let mut earlier = Vec::from_iter(is_control.then(|| last_control.replace(node)).flatten());
         let reads = step.reads().into_iter().unique();

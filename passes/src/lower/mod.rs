@@ -110,7 +110,7 @@ impl Lowering<'_> {
         let written = graph.steps.values().flat_map(|work| match work {
             Work::Kernel(task) => vec![(task.output(), task.span)],
             Work::Band(band) => band.outputs().collect(),
-            Work::Control(_) => Vec::new(),
+            Work::Control(control) => control.outputs(),
         });
         let largest = written
             .filter(|&(buffer, _)| graph.buffers[buffer].home == Home::Arena)

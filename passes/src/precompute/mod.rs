@@ -1,4 +1,5 @@
-//! Splits off the contractions that are the same in every call, so that they can be done once.
+//! Splits off the contractions and extension ops that are the same in every call, so that they can
+//! be done once.
 //!
 //! A value is *fixed* if it depends only on constants and on bound parameters. What is kept from
 //! call to call has at most as many bytes as those have, plus [`SLACK_BYTES`].
@@ -93,11 +94,13 @@ fn fixed(function: &Function, bound: usize) -> Fixed {
     Fixed { values, allowance: sizes.fold(SLACK_BYTES, usize::saturating_add) }
 }
 
-/// The last fixed values that a contraction leads to and that fit the allowance, in program order.
+/// The last fixed values that a contraction or an extension op leads to and that fit the allowance,
+/// in program order. An op has all of its results among them, or none.
 fn worth_keeping(function: &Function, fixed: &Fixed) -> Vec<Value> {
     let mut contracted = EntitySet::new();
     for (_, inst) in function.insts() {
-        if matches!(inst.op, Op::Einsum { .. }) || inst.args.iter().any(|&x| contracted.contains(x))
+        if matches!(inst.op, Op::Einsum { .. } | Op::Extension(_))
+            || inst.args.iter().any(|&x| contracted.contains(x))
         {
             contracted.extend(inst.results.iter().copied().filter(|&x| fixed.values.contains(x)));
         }
@@ -108,17 +111,16 @@ fn worth_keeping(function: &Function, fixed: &Fixed) -> Vec<Value> {
         if !inst.op.has_effect() && !inst.results.iter().any(|&result| needed.contains(result)) {
             continue;
         }
-        match inst.results[..] {
-            // A broadcast costs a call nothing.
-            [value]
-                if contracted.contains(value)
-                    && !matches!(inst.op, Op::Broadcast { .. })
-                    && bytes(function, value) <= room =>
-            {
-                room -= bytes(function, value);
-                kept.push(value);
+        // A broadcast costs a call nothing.
+        let repays = inst.results.first().is_some_and(|&first| contracted.contains(first))
+            && !matches!(inst.op, Op::Broadcast { .. });
+        let take = |room: usize, &result: &Value| room.checked_sub(bytes(function, result));
+        match repays.then(|| inst.results.iter().try_fold(room, take)).flatten() {
+            Some(left) => {
+                room = left;
+                kept.extend(inst.results.iter().rev());
             }
-            _ => needed.extend(inst.args.iter().copied()),
+            None => needed.extend(inst.args.iter().copied()),
         }
     }
     kept.reverse();
@@ -165,12 +167,11 @@ fn second_stage(function: &Function, kept: &[Value]) -> Result<Function, Diagnos
     let mut names = (0..).map(|number| format!("precomputed{number}")).filter(is_free);
     let mut kept = kept.iter().peekable();
     dce(&rewrite(function, |out, inst, args| {
-        match kept
-            .next_if(|value| inst.results.contains(value))
-            .and_then(|&x| Some((x, names.next()?)))
-        {
-            Some((value, name)) => Ok(vec![out.param(&name, function.ty(value).clone())?]),
-            None => keep(out, inst, args),
+        let own = kept.peeking_take_while(|value| inst.results.contains(value)).zip(&mut names);
+        let params = own.map(|(&value, name)| out.param(&name, function.ty(value).clone()));
+        match params.collect::<Result<Vec<_>, _>>()? {
+            params if params.is_empty() => keep(out, inst, args),
+            params => Ok(params),
         }
     })?)
 }
