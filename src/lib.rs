@@ -42,6 +42,10 @@ mod program;
 mod scratch;
 
 pub use tfc_derive::Tree;
+pub use tfc_frontend::autodiff::{
+    checkpoint, custom_jvp, custom_vjp, grad, jvp, stop_gradient, value_and_grad,
+    value_and_grad_with_aux, vjp,
+};
 pub use tfc_frontend::extension::ExtensionOp;
 pub use tfc_frontend::{
     Along, Arguments, Axes, Binding, Einsum, IntoShape, Slice, Spec, Static, Tree, Value, concat,
@@ -78,6 +82,10 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/extensions.md")]
 struct Extensions;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/derivatives.md")]
+struct Derivatives;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

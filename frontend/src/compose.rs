@@ -1,10 +1,12 @@
 //! Compositions of core ops that the tracer and the importers share. They work on values of a
 //! [`Builder`], so nothing here broadcasts or promotes by itself.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use tfc_ir::{
-    BinaryOp, Builder, Combiner, Cut, Diagnostic, Dim, Guard, Indexing, Literal, Op, Padding,
-    Region, Relation, UnaryOp, Value,
+    BinaryOp, Builder, Combiner, Cut, Diagnostic, Dim, Function, Guard, Indexing, Literal, Op,
+    Padding, Region, Relation, UnaryOp, Value,
 };
 use tfc_runtime::{DType, ErrorKind, Kind, Scalar, Tensor};
 
@@ -246,6 +248,32 @@ fn whole(b: &Builder, x: Value) -> Vec<Cut> {
     b.ty(x).shape.iter().map(|&extent| Cut { start: Dim::ZERO, step: 1, extent }).collect()
 }
 
+/// Applies the scalar `region` to each element of `args`, which have one shape.
+pub(crate) fn elementwise(
+    b: &mut Builder,
+    region: &Function,
+    args: &[Value],
+) -> Result<Vec<Value>, Diagnostic> {
+    let (shape, call_site) = (b.ty(args[0]).shape.clone(), b.span());
+    let params = region.params().iter().map(|param| param.value);
+    let mut tensors: HashMap<Value, Value> = params.zip(args.iter().copied()).collect();
+    for (_, inst) in region.insts() {
+        b.set_span(inst.span.or(call_site));
+        let args = inst.args.iter().map(|arg| tensors[arg]).collect_vec();
+        let value = match inst.op {
+            Op::Reshape(_) | Op::Transpose(_) | Op::Broadcast { .. } => args[0],
+            Op::Constant(_) | Op::Size(_) => {
+                let scalar = b.push(inst.op.clone(), &[])?;
+                broadcast(b, scalar, &shape, Vec::new())?
+            }
+            _ => b.push(inst.op.clone(), &args)?,
+        };
+        tensors.insert(inst.result(), value);
+    }
+    b.set_span(call_site);
+    Ok(region.results().iter().map(|result| tensors[result]).collect())
+}
+
 /// A tensor in which every element is `scalar`, cast to `dtype`.
 pub(crate) fn splat(
     b: &mut Builder,
@@ -259,7 +287,7 @@ pub(crate) fn splat(
 }
 
 /// The value of `dim`, as an `i64` of rank 0.
-fn size(b: &mut Builder, dim: Dim) -> Result<Value, Diagnostic> {
+pub(crate) fn size(b: &mut Builder, dim: Dim) -> Result<Value, Diagnostic> {
     match dim.as_constant() {
         Some(constant) => splat(b, Scalar::Int(constant), DType::I64, &[]),
         None => b.push(Op::Size(dim), &[]),

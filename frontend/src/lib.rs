@@ -5,6 +5,7 @@
 //! handles, such as [`Value`] and [`Tree`], are public through the `tfc` library.
 
 mod arguments;
+pub mod autodiff;
 mod binding;
 mod compose;
 pub mod contraction;

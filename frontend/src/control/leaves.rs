@@ -14,14 +14,14 @@ use crate::{Tree, Value};
 pub(crate) type Leaf = (String, Value);
 
 /// The leaves of `tree`, whose root is called `root`.
-pub(super) fn leaves(root: &str, tree: &impl Tree<Leaf = Value>) -> Vec<Leaf> {
+pub(crate) fn leaves(root: &str, tree: &impl Tree<Leaf = Value>) -> Vec<Leaf> {
     let name = |path: String| if path.is_empty() { root.into() } else { format!("{root}.{path}") };
     tree.leaves().into_iter().map(|(path, &value)| (name(path), value)).collect()
 }
 
 /// A tree like `like` of the next `values`, which run short only in a poisoned trace.
 #[track_caller]
-pub(super) fn rebuild<T: Tree<Leaf = Value>>(
+pub(crate) fn rebuild<T: Tree<Leaf = Value>>(
     like: &T,
     values: &mut impl Iterator<Item = Value>,
 ) -> T::With<Value> {

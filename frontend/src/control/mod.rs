@@ -10,5 +10,5 @@ mod loops;
 pub use self::branch::cond;
 pub use self::call::inline;
 pub use self::fold::fold;
-pub(crate) use self::leaves::{Roles, fitted, slots};
+pub(crate) use self::leaves::{Leaf, Roles, fitted, leaves, rebuild, slots};
 pub use self::loops::{for_loop, scan, scan_reverse, while_loop};

@@ -8,7 +8,7 @@ use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 
 use itertools::Itertools;
-use tfc_ir::{Builder, Diagnostic, Function, Region, TensorType};
+use tfc_ir::{Builder, Diagnostic, Function, Region, Span, TensorType};
 use tfc_runtime::{DType, ErrorKind};
 
 use super::params::Names;
@@ -130,6 +130,22 @@ impl Trace {
     /// The scope that ops go to.
     pub(super) fn scope(&self) -> ScopeId {
         self.regions.last().map_or(self.id, |(scope, _)| scope.id)
+    }
+
+    /// `node` of that scope, for the user.
+    pub fn value(&self, node: Node) -> Value {
+        Value::traced(self.scope(), node)
+    }
+
+    /// How many regions are open.
+    pub fn depth(&self) -> usize {
+        self.regions.len()
+    }
+
+    /// Sets the source position of the op that is being recorded.
+    pub fn point_at(&mut self, span: Span) {
+        self.span = Some(span);
+        self.builder.set_span(self.span);
     }
 
     /// How many regions enclose the values of scope `id`, if it is open.
