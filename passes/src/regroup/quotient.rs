@@ -1,12 +1,13 @@
 //! Divides after a contraction rather than before it, where that takes far fewer divisions.
 //!
 //! `(a / s) @ b = (a @ b) / s`, if `s` is the same all along the sum. So the weights of an attention
-//! are never normalised, only its results.
+//! are never normalised, only its results. People often divide to stay in range, so `a` must be
+//! `exp(x - max(x))`, which is at most 1.
 
 use itertools::Itertools;
 use tfc_ir::{
-    BinaryOp, Builder, CompareOp, Diagnostic, Dim, EinsumSpec, Function, Op, Permutation, Semiring,
-    Value,
+    BinaryOp, Builder, Combiner, CompareOp, Diagnostic, Dim, EinsumSpec, Function, Op, Permutation,
+    Semiring, UnaryOp, Value,
 };
 use tfc_runtime::{DType, Scalar, Tensor};
 
@@ -18,6 +19,9 @@ use crate::{Math, Remark, Session};
 
 /// The most elements that a contraction may have for each one of the quotient.
 const MAX_SHARE: f64 = 0.5;
+
+/// The most ops to look through for the maximum that a softmax subtracts.
+const MAX_SHIFT_OPS: usize = 12;
 
 pub(super) fn divide_late(function: Function, session: &Session) -> Result<Function, Diagnostic> {
     let divides = function.insts().any(|(_, inst)| inst.op == Op::Binary(BinaryOp::Div));
@@ -79,6 +83,7 @@ impl Quotient {
         let axes: Vec<_> = long.map(place).collect::<Option<_>>()?;
         // A scalar is one more factor to the e-graph.
         let is_plain = !axes.is_empty()
+            && is_shifted_exponential(out.function(), dividend)
             && axes.iter().map(|(axis, _)| axis).all_unique()
             && spec.output().iter().all_unique()
             && out.ty(dividend) == out.ty(args[position]);
@@ -95,6 +100,30 @@ impl Quotient {
         let shape = out.ty(result).shape.clone();
         views::broadcast(out, divisor, &shape, &ascending.apply(&axes))
     }
+}
+
+fn is_shifted_exponential(function: &Function, value: Value) -> bool {
+    let operands = |value, op| {
+        function.producer(value).filter(|inst| inst.op == op).map(|inst| &inst.args[..])
+    };
+    let shifted = operands(value, Op::Unary(UnaryOp::Exp));
+    let Some(&[x, shift]) = shifted.and_then(|args| operands(args[0], Op::Binary(BinaryOp::Sub)))
+    else {
+        return false;
+    };
+    // The maximum is spread out again, and may first be guarded against infinity.
+    let mut reached = vec![shift];
+    (0..MAX_SHIFT_OPS).any(|next| {
+        let Some(inst) = reached.get(next).and_then(|&value| function.producer(value)) else {
+            return false;
+        };
+        if let Op::Broadcast { .. } | Op::Reshape(_) | Op::Select | Op::Binary(BinaryOp::Max) =
+            inst.op
+        {
+            reached.extend(&inst.args);
+        }
+        matches!(inst.op, Op::Reduce { combiner: Combiner::Max, .. }) && inst.args[0] == x
+    })
 }
 
 /// `divisor`, or 1 if `terms` is 0: a sum of nothing is 0, even where the divisor is 0 too.
