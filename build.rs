@@ -18,6 +18,10 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={folder}");
         hash_folder(folder.as_ref(), &mut hasher)?;
     }
+    if let Ok(versions) = fs::read("Cargo.lock") {
+        println!("cargo::rerun-if-changed=Cargo.lock");
+        versions.hash(&mut hasher);
+    }
     println!("cargo::rustc-env=TFC_BUILD_HASH={:016x}", hasher.finish());
     Ok(())
 }
