@@ -164,3 +164,22 @@ fn kernels_that_differ_only_in_sizes_share_their_code() {
         assert!(counts.eq(1..=last));
     }
 }
+
+#[test]
+fn a_chain_of_concats_gives_code_of_linear_size() {
+    let lines = |rounds: usize| {
+        let round = |i: usize| {
+            format!(
+                "%a{i} = slice %v{i} start [0] extent [8]\n%b{i} = slice %v{i} start [8] extent [8]
+                 %m{i} = mul %a{i}, %b{i}\n%n{i} = sub %a{i}, %b{i}
+                 %v{} = concat %m{i}, %n{i}, %v0 axis 0\n",
+                i + 1
+            )
+        };
+        let body: String = (0..rounds).map(round).collect();
+        let text = format!("func @main(%v0: f32[64]) {{\n{body}return %v{rounds}\n}}");
+        let program = tfc::Program::parse(&text, "chain.tfc").unwrap();
+        program.emit(tfc::Stage::Loops).unwrap().lines().count()
+    };
+    assert!(lines(14) <= 4 * lines(7));
+}

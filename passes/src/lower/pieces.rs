@@ -14,6 +14,9 @@ use super::task::{Task, View};
 /// The most tasks that may stand for the readers of one buffer.
 const MAX_BOXES: usize = 32;
 
+/// The longest formula that a box may get. Without a bound, each concat in a chain could double it.
+const MAX_NODES: usize = 128;
+
 /// Does away with each buffer that is written in pieces, where that saves launches or much memory.
 pub(super) fn fuse_pieces(graph: &mut Graph, target: &Target) {
     let pieced = graph.tasks().map(Task::output).duplicates().collect_vec();
@@ -87,8 +90,10 @@ fn cut(reader: &Task, views: &[&View], pieces: &[&Task]) -> Option<Vec<Task>> {
         let starts = starts.iter().sorted().dedup().map(|&start| Dim::constant(start));
         starts.chain([extent]).tuple_windows().collect_vec()
     });
-    let boxes = ranges.multi_cartesian_product().take(MAX_BOXES + 1);
-    boxes.map(|ranges| within(reader, &ranges, pieces)).collect()
+    if ranges.clone().map(|ranges| ranges.len()).fold(1, usize::saturating_mul) > MAX_BOXES {
+        return None;
+    }
+    ranges.multi_cartesian_product().map(|ranges| within(reader, &ranges, pieces)).collect()
 }
 
 /// What `reader` does from the start to the end of each of `ranges`.
@@ -107,7 +112,7 @@ fn within(reader: &Task, ranges: &[(Dim, Dim)], pieces: &[&Task]) -> Option<Task
         task.include(piece, &axes, &|task, view| Some(task.read(view)))
     })?;
     task.outcome = Some((result, Form::Plain));
-    Some(task)
+    (task.nodes.len() <= MAX_NODES).then_some(task)
 }
 
 /// The point of `piece` that writes the element at `view`, if it has one for all of a box of `extents`.

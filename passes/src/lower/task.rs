@@ -52,7 +52,7 @@ pub(super) struct Task {
     /// An axis after all others that is parallel too; see [`Task::owner`].
     owners: Option<usize>,
     pub views: PrimaryMap<Operand, View>,
-    nodes: PrimaryMap<Node, NodeData>,
+    pub nodes: PrimaryMap<Node, NodeData>,
     /// The nodes that stand for the stride of an operand along one of its axes.
     strides: Vec<(Node, Operand, usize)>,
     /// The value to store, and how.
