@@ -47,6 +47,8 @@ pub use tfc_frontend::autodiff::{
     value_and_grad_with_aux, vjp,
 };
 pub use tfc_frontend::extension::ExtensionOp;
+#[cfg(feature = "linalg")]
+pub use tfc_frontend::linalg;
 pub use tfc_frontend::{
     Along, Arguments, Axes, Binding, Einsum, IntoShape, Slice, Spec, Static, Tree, Value, concat,
     cond, einsum, fold, for_loop, guard, scan, scan_reverse, stack, while_loop,
@@ -86,6 +88,10 @@ struct Extensions;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/derivatives.md")]
 struct Derivatives;
+
+#[cfg(all(doctest, feature = "linalg"))]
+#[doc = include_str!("../docs/linalg.md")]
+struct LinearAlgebra;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -12,6 +12,8 @@ pub mod contraction;
 mod control;
 pub mod extension;
 pub mod guard;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 mod network;
 mod promote;
 pub mod redeclare;

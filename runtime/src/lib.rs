@@ -14,6 +14,9 @@ mod error;
 mod executable;
 pub mod extension;
 pub mod file;
+#[cfg(feature = "linalg")]
+#[doc(hidden)]
+pub mod linalg;
 mod loader;
 pub mod npy;
 pub mod npz;

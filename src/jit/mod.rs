@@ -90,6 +90,17 @@ impl<In, Out: Tree<Leaf = Value>> Jit<In, Out> {
         self.with_cache_capacity(capacity)
     }
 
+    /// [`with_dynamic_axis`](Self::with_dynamic_axis) for each pair of an axis and a size.
+    #[must_use]
+    pub fn with_dynamic_axes<'a>(
+        self,
+        parameter: &str,
+        axes: impl IntoIterator<Item = (isize, &'a str)>,
+    ) -> Self {
+        axes.into_iter()
+            .fold(self, |jit, (axis, size)| jit.with_dynamic_axis(parameter, axis, size))
+    }
+
     /// Keeps the `capacity` most recently used versions, in place of 128.
     #[must_use]
     pub fn with_cache_capacity(self, capacity: usize) -> Self {

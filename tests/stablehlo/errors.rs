@@ -54,6 +54,14 @@ fn what_tfc_lacks_is_named() {
     refused(&main_of("%r: !stablehlo.token", ""), 1, Unsupported, "!stablehlo.token");
 }
 
+#[cfg(not(feature = "linalg"))]
+#[test]
+fn linear_algebra_names_its_feature() {
+    for op in ["cholesky %x", "triangular_solve %x, %x", "custom_call @lapack_sgetrf_ffi(%x)"] {
+        op_refused(&format!("stablehlo.{op} : tensor<4xf32>"), Unsupported, "the `linalg` feature");
+    }
+}
+
 #[test]
 fn invalid_ops() {
     for (op, kind, text) in [

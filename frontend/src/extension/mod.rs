@@ -103,6 +103,8 @@ pub fn register<T: ExtensionOp>() -> Result<()> {
 
 /// Registers the families that are part of this build.
 pub fn register_built_in() -> Result<()> {
+    #[cfg(feature = "linalg")]
+    tfc_runtime::each_linalg_family!(register).into_iter().collect::<Result<()>>()?;
     Ok(())
 }
 

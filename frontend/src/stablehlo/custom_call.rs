@@ -1,9 +1,10 @@
-//! The custom calls that have a meaning without a library behind them.
+//! The custom calls that have a meaning.
 
 use tfc_ir::{Diagnostic, Dim, Guard, Op, Value};
 use tfc_runtime::{DType, abi};
 
 use super::importer::Importer;
+use super::linalg;
 use super::reduce::{self, Windows};
 use super::syntax::{Attribute, Operation, malformed, unsupported};
 use crate::compose;
@@ -11,6 +12,34 @@ use crate::compose;
 /// Targets that only say where or how their operands are to be stored.
 const ANNOTATIONS: [&str; 4] =
     ["Sharding", "xla.sdy.FuncResultSharding", "LayoutConstraint", "annotate_device_placement"];
+
+/// A routine of LAPACK, for any element type.
+#[derive(Clone, Copy)]
+pub(super) enum Lapack {
+    Svd,
+    Eigh,
+    Cholesky,
+    Lu,
+    Reflectors,
+    ReflectorProduct,
+    TriangularSolve,
+}
+
+impl Lapack {
+    fn named(target: &str) -> Option<Self> {
+        let name = target.strip_prefix("lapack_")?.strip_suffix("_ffi")?;
+        Some(match name.strip_prefix(['s', 'd', 'c', 'z'])? {
+            "gesdd" | "gesvd" => Self::Svd,
+            "syevd" | "heevd" => Self::Eigh,
+            "potrf" => Self::Cholesky,
+            "getrf" => Self::Lu,
+            "geqrf" => Self::Reflectors,
+            "orgqr" | "ungqr" => Self::ReflectorProduct,
+            "trsm" => Self::TriangularSolve,
+            _ => return None,
+        })
+    }
+}
 
 pub(super) fn custom_call(
     im: &mut Importer,
@@ -20,6 +49,9 @@ pub(super) fn custom_call(
     match op.attributes.text("call_target_name")? {
         "shape_assertion" => shape_assertion(im, op, args).and(Ok(Vec::new())),
         "stablehlo.dynamic_reduce_window" => Ok(vec![dynamic_reduce_window(im, op, args)?]),
+        target if let Some(routine) = Lapack::named(target) => {
+            linalg::lapack(im, op, args, routine)
+        }
         target if ANNOTATIONS.contains(&target) => Ok(args.to_vec()),
         target => Err(unsupported(format_args!("the target @{target}"))),
     }

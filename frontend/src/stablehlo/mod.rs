@@ -14,6 +14,8 @@ mod fma;
 mod frames;
 mod importer;
 mod indexing;
+#[cfg_attr(not(feature = "linalg"), path = "no_linalg.rs")]
+mod linalg;
 mod pattern;
 mod reduce;
 mod rules;

@@ -5,7 +5,7 @@ use tfc_ir::{BinaryOp, Builder, Diagnostic, Op, UnaryOp, Value};
 use super::frames::Held;
 use super::importer::{Importer, operands};
 use super::syntax::Operation;
-use super::{control, custom_call, dot, elementwise, floats, fma, indexing, reduce, shape};
+use super::{control, custom_call, dot, elementwise, floats, fma, indexing, linalg, reduce, shape};
 
 /// A rule that is given an op and its operands, and returns `Results`.
 type Of<Operand, Results> =
@@ -153,6 +153,7 @@ fn stablehlo(name: &str) -> Option<Computation> {
         "bitcast_convert" => Single(elementwise::bitcast_convert),
         "broadcast" => Single(shape::broadcast),
         "broadcast_in_dim" | "dynamic_broadcast_in_dim" => Single(shape::broadcast_in_dim),
+        "cholesky" => Several(linalg::cholesky),
         "concatenate" => Single(shape::concatenate),
         "constant" => Single(shape::constant),
         "custom_call" => Several(custom_call::custom_call),
@@ -175,6 +176,7 @@ fn stablehlo(name: &str) -> Option<Computation> {
         "scatter" => Single(indexing::scatter),
         "slice" => Single(indexing::slice),
         "transpose" => Single(shape::transpose),
+        "triangular_solve" => Several(linalg::triangular_solve),
         _ => return None,
     })
 }

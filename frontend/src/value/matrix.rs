@@ -17,6 +17,24 @@ impl Value {
         Self::offsets([size.into(); 2]).equal(0).cast(dtype)
     }
 
+    /// Exchanges the last two axes, as NumPy's `.mT` does.
+    #[track_caller]
+    pub fn matrix_transpose(self) -> Self {
+        let mut axes = (0..self.rank().cast_signed()).collect_vec();
+        match axes.last_chunk_mut::<2>() {
+            Some(last) => last.reverse(),
+            None => trace::refuse(format!("a matrix has two axes, but this has {}", axes.len())),
+        }
+        self.transpose(axes)
+    }
+
+    /// The conjugate of [`matrix_transpose`](Self::matrix_transpose).
+    #[track_caller]
+    pub fn adjoint(self) -> Self {
+        let transposed = self.matrix_transpose();
+        if self.dtype().is_complex() { transposed.conj() } else { transposed }
+    }
+
     /// A diagonal of the matrices whose rows run along `first` and whose columns along `second`. As
     /// in NumPy, the result lacks those axes and has the diagonal as its last.
     #[track_caller]

@@ -24,6 +24,9 @@ type Families = BTreeMap<&'static str, Arc<Family>>;
 
 /// The families that are part of this build.
 fn built_in() -> Vec<Family> {
+    #[cfg(feature = "linalg")]
+    return crate::each_linalg_family!(entry).into();
+    #[cfg(not(feature = "linalg"))]
     Vec::new()
 }
 
