@@ -30,16 +30,16 @@ fn an_offset_that_overflows_is_refused_at_its_line() {
 fn a_lack_of_memory_names_the_largest_intermediate() {
     let source = "func @f(%x: f64[n]) {
         %outer = einsum \"i,j,k->ijk\" %x, %x, %x
-        %most = reduce max %outer axes [0, 1, 2]
-        %least = reduce min %outer axes [0, 1, 2]
-        return %most, %least
+        %sums = cumulative sum %outer axis 0
+        %most = reduce max %sums axes [0, 1, 2]
+        return %most
     }";
     let executable = compile(source).unwrap();
     let call = |n| executable.call(&[Tensor::zeros(DType::F64, [n]).unwrap()]).unwrap_err();
     assert_refused(
         call(1 << 18),
         ErrorKind::OutOfMemory,
-        "the largest is f64[n, n, n] from big.tfc:2",
+        "the largest is f64[n, n, n] from big.tfc:3",
     );
     assert_refused(call(1 << 21), ErrorKind::OutOfMemory, "inputs of shapes [[2097152]]: too big");
 }

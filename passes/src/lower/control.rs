@@ -122,7 +122,7 @@ impl Control {
             None => graph.buffer(ty, Home::Arena, Some(Layout::RowMajor)),
             Some(updated) => {
                 read.retain(|&(position, _)| position != updated);
-                operands[updated] = graph.copy(operands[updated], ty);
+                operands[updated] = graph.copy(operands[updated], ty, inst.span);
                 operands[updated]
             }
         };

@@ -4,7 +4,7 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use tfc_ir::kernel::{Base, Form};
-use tfc_ir::{Diagnostic, Dim, Function, Op, TensorType, Value};
+use tfc_ir::{Diagnostic, Dim, Function, Op, Span, TensorType, Value};
 
 use super::band::Band;
 use super::control::Control;
@@ -131,7 +131,7 @@ pub(super) fn build(
         let is_row_major = layout == Layout::RowMajor;
         let given = graph.buffer(ty, Home::Outside(Base::Input(position)), Some(layout));
         let fits = is_row_major || !fusion.row_major.contains(param.value);
-        buffers[param.value] = Some(if fits { given } else { graph.copy(given, ty) });
+        buffers[param.value] = Some(if fits { given } else { graph.copy(given, ty, None) });
     }
 
     for (_, inst) in function.insts() {
@@ -178,7 +178,7 @@ pub(super) fn build(
     for (position, &result) in function.results().iter().enumerate() {
         let mut buffer = stored(&buffers, result);
         if graph.buffers[buffer].home != Home::Arena {
-            buffer = graph.copy(buffer, function.ty(result));
+            buffer = graph.copy(buffer, function.ty(result), None);
         }
         graph.buffers[buffer].home = Home::Outside(Base::Output(position));
     }
@@ -194,11 +194,11 @@ impl Graph {
         self.buffers.push(BufferData { ty: ty.clone(), home, layout })
     }
 
-    /// A row-major copy of the value of type `ty` in `source`.
-    pub fn copy(&mut self, source: Buffer, ty: &TensorType) -> Buffer {
+    /// A row-major copy of the value of type `ty` in `source`, for the op at `span`.
+    pub fn copy(&mut self, source: Buffer, ty: &TensorType, span: Option<Span>) -> Buffer {
         let copy = self.buffer(ty, Home::Arena, Some(Layout::RowMajor));
         let output = View { buffer: Some(copy), ty: ty.clone(), map: identity_map(ty.rank()) };
-        let mut task = Task::new(output, ty.shape.clone(), ty.rank(), None);
+        let mut task = Task::new(output, ty.shape.clone(), ty.rank(), span);
         task.outcome = Some((task.load(source, ty, identity_map(ty.rank())), Form::Plain));
         self.steps.push(Work::Kernel(task));
         copy

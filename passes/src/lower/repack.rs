@@ -31,7 +31,7 @@ pub(super) fn repack(graph: &mut Graph, layouts: &mut Layouts, target: &Target) 
                 if let Some(source) = task.views[operand].buffer
                     && let Some(layout) = better_layout(task, operand, graph, layouts, target)
                 {
-                    let copy = graph.copy(source, &task.views[operand].ty);
+                    let copy = graph.copy(source, &task.views[operand].ty, task.span);
                     graph.buffers[copy].layout = Some(layout.clone());
                     layouts[copy] = layout;
                     task.views[operand].buffer = Some(copy);
