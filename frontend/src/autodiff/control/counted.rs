@@ -1,4 +1,5 @@
-//! Recognises a `while` that counts, which is how JAX writes `fori_loop` and `scan`.
+//! Recognises the carries of a loop that count. A `while` with one is how JAX writes `fori_loop` and
+//! `scan`.
 
 use tfc_ir::{BinaryOp, CompareOp, Definition, Dim, Function, Op, Region, Value};
 use tfc_runtime::Scalar;
@@ -23,14 +24,24 @@ pub(super) fn turns(
         _ => return None,
     };
     let Definition::Param(position) = condition.definition(counter) else { return None };
-    let (next, counter) =
-        (body.producer(*body.results().get(position)?)?, &body.params()[position]);
-    let stride = match (&next.op, &next.args[..]) {
-        (Op::Binary(BinaryOp::Add), &[own, other] | &[other, own]) if own == counter.value => other,
-        _ => return None,
-    };
+    let stride = increment(body, position)?;
     let distance = in_region(condition, limit)? - size(outer, args[position])?;
     (in_region(body, stride)? == Dim::ONE && !distance.overflowed()).then(|| distance.maximum(0))
+}
+
+/// What each turn of `body` adds to the carry at `position`, if that is a constant or a size.
+pub(in crate::autodiff) fn stride(body: &Region, position: usize) -> Option<Dim> {
+    size(body, increment(body, position)?)
+}
+
+/// The value that `body` adds to the carry at `position`, if it does nothing else to that.
+fn increment(body: &Region, position: usize) -> Option<Value> {
+    let next = body.producer(*body.results().get(position)?)?;
+    let counter = body.params()[position].value;
+    match (&next.op, &next.args[..]) {
+        (Op::Binary(BinaryOp::Add), &[own, other] | &[other, own]) if own == counter => Some(other),
+        _ => None,
+    }
 }
 
 /// The integer scalar `value` as a size, if it is a constant or a size.

@@ -7,6 +7,7 @@ mod ruled;
 use itertools::Itertools;
 use tfc_ir::{Builder, Derivative, Diagnostic, Dim, Op, Region, Value};
 
+pub(super) use self::counted::stride;
 pub(super) use self::ruled::{check_repeatable, ruled};
 use super::emit::{self, append, enclose};
 use super::forward::{self, Dual, Mode, Step};

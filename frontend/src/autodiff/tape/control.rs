@@ -4,11 +4,11 @@
 
 use cranelift_entity::EntitySet;
 use itertools::{Itertools, chain};
-use tfc_ir::{Builder, Derivative, Diagnostic, Dim, InstData, Op, TensorType, Value};
+use tfc_ir::{BinaryOp, Builder, Derivative, Diagnostic, Dim, InstData, Op, TensorType, Value};
 use tfc_runtime::ErrorKind;
 
 use super::{Backward, Change, Recording, Tape};
-use crate::autodiff::control::check_repeatable;
+use crate::autodiff::control::{check_repeatable, stride};
 use crate::autodiff::emit::{self, Copies, append, enclose, or_zeros, present, refill, zeros};
 use crate::autodiff::marks::Scope;
 use crate::autodiff::transpose::not_linear;
@@ -26,7 +26,11 @@ enum Kind<'a> {
     If(Branches<'a>),
     Scan(Loop<'a>),
     /// A block, which stores nothing.
-    Block(Tape<'a>),
+    Block {
+        tape: Tape<'a>,
+        /// Whether a loop's body plays it and no other, and so keeps it from the forward pass.
+        is_apart: bool,
+    },
 }
 
 impl<'a> Nested<'a> {
@@ -50,15 +54,23 @@ impl<'a> Nested<'a> {
                 let mut changes = vec![Change::Never; inst.args.len()];
                 changes[..carries].fill(Change::Carried);
                 changes[carries..][..sequences].fill(Change::Passed);
-                let tape = Tape::of_region(body, linear(0), &changes)?;
+                let counters = (0..carries).filter_map(|at| Some((at, stride(body, at)?)));
+                let counters = counters.collect_vec();
+                counters.iter().for_each(|&(at, _)| changes[at] = Change::Passed);
+                let mut tape = Tape::of_region(body, linear(0), &changes)?;
+                if let Ok(Nested { kind: Kind::Block { is_apart, .. }, .. }) =
+                    tape.nested.values_mut().exactly_one()
+                {
+                    *is_apart = true;
+                }
                 let mut stored = storable_types(&tape);
                 stored.iter_mut().for_each(|ty| ty.shape.insert(0, length));
-                (Kind::Scan(Loop { tape, length, carries, sequences, reverse }), stored)
+                (Kind::Scan(Loop { tape, length, carries, sequences, reverse, counters }), stored)
             }
             Op::Block { derivative: Derivative::Reverse(_), .. } => return Ok(None),
             Op::Block { body, .. } => {
                 check_repeatable(body)?;
-                (Kind::Block(Tape::new(body, linear(0))?), Vec::new())
+                (Kind::Block { tape: Tape::new(body, linear(0))?, is_apart: false }, Vec::new())
             }
             Op::While { .. } => {
                 let message = "reverse mode cannot go through a while loop whose turns are not \
@@ -85,7 +97,7 @@ impl<'a> Nested<'a> {
         let values = match &self.kind {
             Kind::If(branches) => branches.record(out, args, linear)?,
             Kind::Scan(scan) => scan.record(out, args, linear)?,
-            Kind::Block(tape) => {
+            Kind::Block { tape, .. } => {
                 let body = enclose(out, &present(args), |out, params| {
                     let args = refill(args, &mut params.iter().copied());
                     Ok(known_results(&tape.record(out, &args)?, linear))
@@ -109,7 +121,12 @@ impl<'a> Nested<'a> {
         match &self.kind {
             Kind::If(branches) => branches.play(out, step, stored),
             Kind::Scan(scan) => scan.play(out, step, stored, totals),
-            Kind::Block(tape) => recompute(out, tape, step),
+            Kind::Block { tape, is_apart: false } => recompute(out, tape, step),
+            Kind::Block { tape, is_apart: true } => {
+                let so_far = step.inst.args.iter().map(|&arg| totals.take(arg)).collect_vec();
+                let stored = tape.record(out, &step.known())?.stored;
+                tape.play(out, &step.known(), &stored, &step.cotangents, &so_far)
+            }
         }
     }
 }
@@ -218,6 +235,8 @@ struct Loop<'a> {
     carries: usize,
     sequences: usize,
     reverse: bool,
+    /// The carries that count, each with its stride. Playing counts back, so they are not stored.
+    counters: Vec<(usize, Dim)>,
 }
 
 impl Loop<'_> {
@@ -269,25 +288,45 @@ impl Loop<'_> {
         for &at in &shared {
             carried.push(step.take_total(out, totals, at)?);
         }
+        for &(at, stride) in &self.counters {
+            let start = known[at].expect("an integer is not linear");
+            let turns = counter_like(out, start, self.length)?;
+            let stride = counter_like(out, start, stride)?;
+            let distance = out.push(Op::Binary(BinaryOp::Mul), &[turns, stride])?;
+            carried.push(out.push(Op::Binary(BinaryOp::Add), &[start, distance])?);
+        }
         let (stacks, [_, sequences, fixed]) =
             (&step.cotangents[self.carries..], self.groups(&known));
         let walked = [stored.to_vec(), present(stacks), present(sequences)].concat();
-        let returned = chain!(&carries, &shared, &slices).copied().collect_vec();
+        let summed = chain!(&carries, &shared).copied().collect_vec();
 
         let body = |out: &mut Builder, params: &[Value]| {
             let params = &mut params.iter().copied();
             let mut cotangents = placed(self.carries, &carries, &mut *params);
             let totals = placed(known.len(), &shared, &mut *params);
+            let mut counts = vec![None; self.carries];
+            for (&(at, stride), next) in self.counters.iter().zip(&mut *params) {
+                let stride = counter_like(out, next, stride)?;
+                counts[at] = Some(out.push(Op::Binary(BinaryOp::Sub), &[next, stride])?);
+            }
             let stored = params.take(stored.len()).collect_vec();
             cotangents.extend(refill(stacks, params));
-            let args = [vec![None; self.carries], refill(&known[self.carries..], params)].concat();
+            let args = [counts.clone(), refill(&known[self.carries..], params)].concat();
             let totals = self.tape.play(out, &args, &stored, &cotangents, &totals)?;
-            instantiated(out, &self.tape, &totals, &returned)
+            let sums = instantiated(out, &self.tape, &totals, &summed)?;
+            Ok([sums, present(&counts), instantiated(out, &self.tape, &totals, &slices)?].concat())
         };
         let course = (self.length, !self.reverse);
-        let terms = emit::scan(out, course, [&carried, &walked, &present(fixed)], body)?;
-        Ok(placed(known.len(), &returned, terms))
+        let mut terms = emit::scan(out, course, [&carried, &walked, &present(fixed)], body)?;
+        terms.drain(summed.len()..carried.len());
+        Ok(placed(known.len(), &[summed, slices].concat(), terms))
     }
+}
+
+/// `size` in the dtype of `counter`.
+fn counter_like(out: &mut Builder, counter: Value, size: Dim) -> Result<Value, Diagnostic> {
+    let (dtype, size) = (out.ty(counter).dtype, out.push(Op::Size(size), &[])?);
+    compose::convert(out, size, dtype)
 }
 
 /// Both sweeps of a block, inside a scan of one turn. No pass merges what that computes with the
