@@ -30,6 +30,7 @@ mod disk;
 mod executable;
 mod explain;
 pub mod extension;
+mod gradient;
 mod jit;
 mod native;
 mod network;
@@ -51,7 +52,8 @@ pub use tfc_frontend::extension::ExtensionOp;
 pub use tfc_frontend::linalg;
 pub use tfc_frontend::{
     Along, Arguments, Axes, Binding, Einsum, IntoShape, Slice, Spec, Static, Tree, Value, concat,
-    cond, einsum, fold, for_loop, guard, scan, scan_reverse, stack, while_loop,
+    cond, einsum, fold, for_loop, guard, hessian, jacobian, scan, scan_reverse, stack, vmap,
+    vmap_along, while_loop,
 };
 pub use tfc_ir::{Dim, Order, Semiring};
 pub use tfc_passes::{Math, Objective, Progress};
@@ -96,3 +98,11 @@ struct LinearAlgebra;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/batching.md")]
+struct Batching;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/network-gradients.md")]
+struct NetworkGradients;

@@ -46,7 +46,8 @@ impl Options {
         Self { backend, ..self }
     }
 
-    /// Gives every einsum this order in place of its own. A path must fit them all.
+    /// Gives every einsum this order in place of its own. A path must fit all those of three or more
+    /// operands.
     pub fn order(self, order: Order) -> Self {
         Self { order: Some(order), ..self }
     }

@@ -6,6 +6,7 @@
 
 mod arguments;
 pub mod autodiff;
+mod batch;
 mod binding;
 mod compose;
 pub mod contraction;
@@ -24,6 +25,7 @@ mod tree;
 mod value;
 
 pub use arguments::{Arguments, Flatten, Params, Part, Static, StaticValue};
+pub use batch::{hessian, jacobian, vmap, vmap_along};
 pub use binding::{Binding, bound_tensor};
 pub use control::{cond, fold, for_loop, inline, scan, scan_reverse, while_loop};
 pub use network::Network;

@@ -10,7 +10,7 @@ use tfc_ir::{Diagnostic, Function, Guard, Relation};
 use tfc_runtime::ErrorKind;
 
 use crate::plan::slicing::MAX_OVERHEAD;
-use crate::slice::{Origins, Outlook, slice, with_distinct_spans};
+use crate::slice::{Origins, Outlook, Purpose, slice, with_distinct_spans};
 use crate::{Math, Remark, Session, lower, optimise};
 
 /// Once the arena is this many budgets over the limit, the contractions are not what fills it.
@@ -70,7 +70,7 @@ impl Driver<'_> {
         let Self { optimised, origins, session } = self;
         let as_asked = match session.settings.sliced.is_empty() {
             true => None,
-            false => slice(optimised, f64::INFINITY, origins, session)?.0,
+            false => slice(optimised, f64::INFINITY, Purpose::Value, origins, session)?.0,
         };
         let first = self.lower(as_asked.unwrap_or_else(|| optimised.clone()))?;
         let Some(limit) = session.settings.memory_limit else { return Ok(first) };
@@ -78,7 +78,7 @@ impl Driver<'_> {
         let mut smallest = first;
 
         let mut is_short = false;
-        for budget in [limit].into_iter().chain(powers_of_two_below(limit)) {
+        for budget in budgets(limit) {
             if smallest.fixed_bytes() <= limit {
                 break;
             }
@@ -103,7 +103,8 @@ impl Driver<'_> {
 
     /// Slices to `budget`, and replaces `smallest` if that gives a smaller arena.
     fn attempt(&self, budget: usize, smallest: &mut Attempt) -> Result<Outlook, Diagnostic> {
-        let (sliced, outlook) = slice(&self.optimised, budget as f64, &self.origins, self.session)?;
+        let (sliced, outlook) =
+            slice(&self.optimised, budget as f64, Purpose::Value, &self.origins, self.session)?;
         if let Some(attempt) = sliced.map(|sliced| self.lower(sliced)).transpose()?
             && attempt.fixed_bytes() < smallest.fixed_bytes()
         {
@@ -118,7 +119,12 @@ impl Driver<'_> {
     }
 }
 
-/// The budgets to try, descending. They are the same for every limit, so one that is raised to the
+/// The budgets for slicing to try under a memory `limit`, descending.
+pub fn budgets(limit: usize) -> impl Iterator<Item = usize> {
+    [limit].into_iter().chain(powers_of_two_below(limit))
+}
+
+/// These are the same for every limit, so one that is raised to the
 /// smallest arena of a failed search leads to the same attempt.
 fn powers_of_two_below(bytes: usize) -> impl Iterator<Item = usize> {
     successors(Some(bytes), |&bytes| (bytes > 1).then(|| 1 << (bytes - 1).ilog2())).skip(1)

@@ -7,6 +7,7 @@ mod control;
 mod count;
 mod cse;
 mod dce;
+mod derivable;
 mod driver;
 mod expand;
 mod factor;
@@ -30,7 +31,8 @@ mod versions;
 mod views;
 
 pub use count::multiply_adds;
-pub use driver::plan_function;
+pub use derivable::{Derivable, Prepared};
+pub use driver::{budgets, plan_function};
 pub use expand::expand;
 pub use lower::lower;
 pub use order::{choose_order, step_cost};

@@ -16,7 +16,7 @@ use tfc_runtime::{DType, ErrorKind};
 use crate::factor::{Factor, Whole, contract, extents, factors};
 use crate::plan::{Legs, Network, Node, Search, Tree, memo};
 use crate::rewrite::{everywhere, keep, rewrite};
-use crate::{Objective, Progress, Session, Settings, Watcher};
+use crate::{Objective, Progress, Session, Settings, Watcher, regroup};
 
 /// A longer budget counts as this long, so that arithmetic on it cannot overflow.
 const MAX_BUDGET: Duration = Duration::from_secs(1 << 40);
@@ -25,14 +25,35 @@ const MAX_BUDGET: Duration = Duration::from_secs(1 << 40);
 ///
 /// Those that can use a budget share what is left of it by their numbers of operands.
 pub(crate) fn order(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
+    split_where(function, session, |_, _| Some(Order::Auto))
+}
+
+/// [Orders](order) the einsums of three or more operands. Later passes may regroup their steps only
+/// if they could have regrouped the whole.
+pub(crate) fn fix_trees(function: &Function, session: &Session) -> Result<Function, Diagnostic> {
+    split_where(function, session, |operands, order| match (operands, order) {
+        (..=2, _) => None,
+        (..=regroup::MAX_OPERANDS, Order::Auto) => Some(Order::Auto),
+        _ => Some(Order::LeftToRight),
+    })
+}
+
+/// Splits each einsum for whose number of operands and policy `of_steps` gives that of its steps.
+fn split_where(
+    function: &Function,
+    session: &Session,
+    of_steps: impl Fn(usize, &Order) -> Option<Order>,
+) -> Result<Function, Diagnostic> {
     let waiting = Cell::new(claims(function));
     everywhere(function, &|part| {
         rewrite(part, |out, inst, args| match &inst.op {
-            Op::Einsum { spec, order, semiring } => {
+            Op::Einsum { spec, order, semiring }
+                if let Some(steps) = of_steps(args.len(), order) =>
+            {
                 let (whole, claim) = (Whole { spec, semiring: *semiring }, claim(&inst.op));
                 let all = waiting.replace(waiting.get().saturating_sub(claim));
                 let share = claim as f64 / all.max(claim).max(1) as f64;
-                let result = split(out, whole, args, session, |network, dtype| {
+                let result = split(out, (whole, &steps), args, session, |network, dtype| {
                     choose_order(network, order, dtype, session, share)
                 });
                 Ok(vec![result.map_err(|diagnostic| diagnostic.at(inst.span))?])
@@ -104,9 +125,12 @@ fn claims(function: &Function) -> usize {
     function.insts().map(|(_, inst)| claim(&inst.op) + inside(&inst.op)).sum()
 }
 
+/// An einsum, and the policy that its steps get.
+type Parts<'a> = (Whole<'a>, &'a Order);
+
 fn split(
     out: &mut Builder,
-    whole: Whole,
+    parts @ (whole, _): Parts,
     args: &[Value],
     session: &Session,
     choose: impl FnOnce(&Network, DType) -> Result<Tree, Diagnostic>,
@@ -121,13 +145,13 @@ fn split(
     let wide = accumulator(dtype);
     let tree = choose(&network, dtype)?;
     if wide == dtype || is_one_step(&factors, &tree) {
-        return emit_tree(out, whole, factors, &tree);
+        return emit_tree(out, parts, factors, &tree);
     }
     // An einsum does all its arithmetic in the accumulator: an f16 intermediate could overflow.
     for factor in &mut factors {
         factor.value = out.push(Op::Convert(wide), &[factor.value])?;
     }
-    let result = emit_tree(out, whole, factors, &tree)?;
+    let result = emit_tree(out, parts, factors, &tree)?;
     out.push(Op::Convert(dtype), &[result])
 }
 
@@ -149,7 +173,7 @@ fn has_lone_label(factor: &Factor, legs: &Legs) -> bool {
 /// Adds the steps of `tree`, whose leaves are `factors`, and returns the result of the last.
 fn emit_tree(
     out: &mut Builder,
-    whole: Whole,
+    parts @ (whole, policy): Parts,
     factors: Vec<Factor>,
     tree: &Tree,
 ) -> Result<Value, Diagnostic> {
@@ -158,26 +182,26 @@ fn emit_tree(
     let mut last_step = nodes.values().take(1).cloned().collect_vec();
     for (node, operands) in tree.steps() {
         let operands =
-            operands.map(|node| sum_lone_labels(out, whole, &nodes[node], tree.legs(node)));
+            operands.map(|node| sum_lone_labels(out, parts, &nodes[node], tree.legs(node)));
         let operands: Vec<Factor> = operands.into_iter().try_collect()?;
         if node == tree.root() {
             last_step = operands;
         } else {
-            nodes.push(intermediate(out, whole, &operands, tree.legs(node))?);
+            nodes.push(intermediate(out, parts, &operands, tree.legs(node))?);
         }
     }
-    contract(out, whole, &last_step, whole.spec.output(), Order::Auto)
+    contract(out, whole, &last_step, whole.spec.output(), policy.clone())
 }
 
 /// `factor` summed over its [lone labels](has_lone_label).
 fn sum_lone_labels(
     out: &mut Builder,
-    whole: Whole,
+    parts: Parts,
     factor: &Factor,
     legs: &Legs,
 ) -> Result<Factor, Diagnostic> {
     match has_lone_label(factor, legs) {
-        true => intermediate(out, whole, std::slice::from_ref(factor), legs),
+        true => intermediate(out, parts, std::slice::from_ref(factor), legs),
         false => Ok(factor.clone()),
     }
 }
@@ -188,13 +212,13 @@ fn sum_lone_labels(
 /// numbers, so that equal steps of different einsums are equal instructions.
 fn intermediate(
     out: &mut Builder,
-    whole: Whole,
+    (whole, policy): Parts,
     operands: &[Factor],
     legs: &Legs,
 ) -> Result<Factor, Diagnostic> {
     let labels = operands.iter().flat_map(|operand| operand.labels.iter().copied());
     let labels: Vec<Label> = labels.filter(|&label| legs.contains(label)).unique().collect();
-    match contract(out, whole, operands, &labels, Order::Auto) {
+    match contract(out, whole, operands, &labels, policy.clone()) {
         Ok(value) => Ok(Factor { value, labels }),
         Err(diagnostic) if diagnostic.kind == ErrorKind::OutOfMemory => {
             let message = format!(

@@ -33,7 +33,7 @@ impl Pass {
     }
 }
 
-const EXPAND: Pass = Pass {
+pub(crate) const EXPAND: Pass = Pass {
     name: "expand",
     summary: "Inlines blocks, and the extension ops that have a lowering",
     run: |function, _| expand(function),

@@ -46,13 +46,20 @@ fn resized(function: &Function, resize: &dyn Fn(Dim) -> Dim) -> Result<Function,
     })
 }
 
-/// The function with `order` as the policy of every einsum. A path must fit them all.
+/// The function with `order` as the policy of every einsum. A path must fit them all, except that one
+/// of several steps leaves an einsum of one or two operands its single step.
 pub fn with_order(function: &Function, order: &Order) -> Result<Function, Diagnostic> {
+    let has_steps =
+        matches!(order, Order::Path(path) if path.iter().filter(|x| x.len() > 1).count() > 1);
     everywhere(function, &|part| {
         rewrite(part, |out, inst, args| {
             let mut op = inst.op.clone();
             if let Op::Einsum { order: policy, .. } = &mut op {
-                policy.clone_from(order);
+                policy.clone_from(if has_steps && args.len() <= 2 {
+                    &Order::LeftToRight
+                } else {
+                    order
+                });
             }
             emit(out, op, args)
         })

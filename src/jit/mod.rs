@@ -16,6 +16,7 @@ use self::cache::Cache;
 pub use self::cache::CacheStats;
 use self::key::{DynamicAxis, Key};
 use crate::executable::Inputs;
+use crate::gradient::differentiating;
 use crate::scratch::{self, Held, Spare};
 use crate::{
     Arguments, Dim, Error, ErrorKind, Executable, Options, Program, Result, Tensor, Tree, Value,
@@ -179,11 +180,14 @@ impl<In, Out: Tree<Leaf = Value>> Jit<In, Out> {
     }
 
     fn trace(&self, arguments: &impl Arguments<In>, key: &Key) -> Result<(Program, Out)> {
-        let Traced { function, bindings, outputs } =
-            tfc_frontend::trace(self.origin, &key.inputs(), |params| {
-                self.inline(arguments.traced(params))
-            })?;
-        Ok((Program::capturing(function, bindings).with_options(self.options.clone())?, outputs))
+        differentiating(&self.options, || {
+            let Traced { function, bindings, outputs } =
+                tfc_frontend::trace(self.origin, &key.inputs(), |params| {
+                    self.inline(arguments.traced(params))
+                })?;
+            let program = Program::capturing(function, bindings);
+            Ok((program.with_options(self.options.clone())?, outputs))
+        })
     }
 
     /// A panic in a user's `PartialEq` or `Debug` leaves the cache sound, so poison is ignored.

@@ -5,6 +5,7 @@
 
 mod approximation;
 mod bands;
+mod batches;
 #[path = "../accuracy/bound.rs"]
 mod bound;
 mod case;
@@ -50,6 +51,8 @@ const NESTS: Range<u64> = 0..10 * nests::PROGRAMS.len() as u64;
 const NETWORKS: Range<u64> = 0..100;
 /// The seeds of the programs that are made to become bands.
 const BANDS: Range<u64> = 0..120;
+/// The seeds on which programs are batched and then compiled.
+const BATCHES: Range<u64> = 0..60;
 
 #[test]
 fn text_keeps_the_meaning() {
@@ -155,6 +158,19 @@ fn native_contractions_agree_in_tiny_caches() {
 #[test]
 fn native_bands_agree() {
     for_seeds("bands", BANDS, bands::generate, check_native);
+}
+
+#[test]
+fn a_batched_program_equals_a_loop_over_it() {
+    let check = |case: &Case| batches::check(case, tfc::Backend::Interpreter);
+    for_seeds("batches", INTERPRETED, programs::generate, check);
+    for_seeds("structural-batches", EACH_DTYPE, programs::every_structural_op, check);
+}
+
+#[test]
+fn native_batched_programs_agree() {
+    let check = |case: &Case| batches::check(case, tfc::Backend::Auto);
+    for_seeds("native-batches", BATCHES, programs::generate, check);
 }
 
 fn check_native(case: &Case) -> Result<(), Failure> {

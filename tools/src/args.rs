@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tfc::{DType, Error, ErrorKind, Options, Pass, Program, Result};
+use tfc::{DType, Error, ErrorKind, Options, Pass, Port, Program, Result};
 
 /// A tensor compiler: einsums, tensor networks and tensor programs run as native code
 #[derive(Parser)]
@@ -91,6 +91,8 @@ pub struct CallArgs {
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]
+    pub gradients: Gradients,
+    #[command(flatten)]
     pub algebra: Algebra,
     #[command(flatten)]
     pub settings: Settings,
@@ -109,6 +111,8 @@ pub struct CompileArgs {
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]
+    pub gradients: Gradients,
+    #[command(flatten)]
     pub algebra: Algebra,
     #[command(flatten)]
     pub settings: Settings,
@@ -123,6 +127,8 @@ pub struct ExplainArgs {
     pub json: bool,
     #[command(flatten)]
     pub sizes: Sizes,
+    #[command(flatten)]
+    pub gradients: Gradients,
     #[command(flatten)]
     pub algebra: Algebra,
     #[command(flatten)]
@@ -160,6 +166,8 @@ pub struct OptArgs {
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]
+    pub gradients: Gradients,
+    #[command(flatten)]
     pub algebra: Algebra,
     #[command(flatten)]
     pub settings: Settings,
@@ -173,6 +181,13 @@ pub struct Sizes {
     /// Fix a named size; may be repeated
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = named_size)]
     pub dims: Vec<(String, usize)>,
+}
+
+#[derive(Args)]
+pub struct Gradients {
+    /// Give the scalar result, and then its gradients in these inputs, or in `all`
+    #[arg(long = "grad", value_name = "A,B", value_delimiter = ',')]
+    pub names: Vec<String>,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -343,6 +358,26 @@ impl Settings {
             ("--hint", !self.hints.is_empty()),
         ];
         flags.into_iter().find_map(|(flag, changed)| changed.then_some(flag))
+    }
+}
+
+impl Gradients {
+    /// `program`, which has its options and sizes, with the gradients that are asked for.
+    pub fn of(&self, program: Program) -> Result<Program> {
+        match &self.names[..] {
+            [] => Ok(program),
+            [only] if only == "all" => program.grad_all(),
+            names => program.grad(names),
+        }
+    }
+
+    /// How many results they add to a program with these `inputs`.
+    pub fn count(&self, inputs: &[Port]) -> usize {
+        let has_one = |input: &&Port| input.dtype().is_float() || input.dtype().is_complex();
+        match &self.names[..] {
+            [only] if only == "all" => inputs.iter().filter(has_one).count(),
+            names => names.len(),
+        }
     }
 }
 

@@ -24,12 +24,12 @@ pub fn bench(BenchArgs { call, seconds, json, profile }: &BenchArgs) -> Result<(
         let Source::Text(text) = source else {
             return Err(refuse(&call.program, "an artifact does not say what its kernels do"));
         };
-        let program = text.program_for(&inputs.specs(), &call.settings).map_err(annotate)?;
+        let program = text.program_for(&inputs.specs(), call).map_err(annotate)?;
         let profile = program.profile(&inputs.tensors, *seconds).map_err(annotate)?;
         return if *json { print(profile.to_json()) } else { print(profile) };
     }
     let (executable, compiling_and_calling) = timed(|| {
-        let executable = source.compile_for(&inputs.specs(), &call.settings)?;
+        let executable = source.compile_for(&inputs.specs(), call)?;
         executable.call(&inputs.tensors)?;
         Ok(executable)
     })

@@ -10,8 +10,10 @@ use crate::source::Text;
 
 pub fn compile(args: &CompileArgs) -> Result<()> {
     let options = args.settings.options()?;
-    let program =
-        || Text::read(&args.program, &args.sizes, args.algebra)?.program()?.with_options(options);
+    let program = || {
+        let program = Text::read(&args.program, &args.sizes, args.algebra)?.program()?;
+        args.gradients.of(program.with_options(options)?)
+    };
     let Some(path) = &args.output else {
         let stage = args.emit.expect("the grammar demands -o or --emit").stage()?;
         return output::print(program()?.emit(stage)?);

@@ -9,6 +9,6 @@ use crate::source::Text;
 pub fn explain(args: &ExplainArgs) -> Result<()> {
     let options = args.settings.options()?;
     let program = Text::read(&args.program, &args.sizes, args.algebra)?.program()?;
-    let explanation = program.with_options(options)?.explain()?;
+    let explanation = args.gradients.of(program.with_options(options)?)?.explain()?;
     if args.json { print(explanation.to_json()) } else { print(explanation) }
 }

@@ -10,8 +10,8 @@ use crate::source::Text;
 pub fn opt(args: &OptArgs) -> Result<()> {
     let Some(path) = &args.program else { return list_passes() };
     let options = args.settings.options()?;
-    let mut program =
-        Text::read(path, &args.sizes, args.algebra)?.program()?.with_options(options)?;
+    let program = Text::read(path, &args.sizes, args.algebra)?.program()?;
+    let mut program = args.gradients.of(program.with_options(options)?)?;
     let passes = match &args.passes {
         Some(Passes(passes)) => passes.clone(),
         None => Pass::pipeline().collect(),

@@ -10,10 +10,11 @@ use crate::source::Source;
 pub fn run(RunArgs { call, output }: &RunArgs) -> Result<()> {
     let source = Source::read(call)?;
     let signature = source.signature()?;
-    let destination = Destination::new(output.as_deref(), signature.outputs().len())?;
+    let results = signature.outputs().len() + call.gradients.count(signature.inputs());
+    let destination = Destination::new(output.as_deref(), results)?;
     let inputs = Inputs::for_call(call, signature.inputs())?;
     let results = source
-        .compile_for(&inputs.specs(), &call.settings)
+        .compile_for(&inputs.specs(), call)
         .and_then(|executable| executable.call(&inputs.tensors))
         .map_err(|error| inputs.annotate(&error, signature.inputs().iter().map(Port::name)))?;
     destination.write(&results)

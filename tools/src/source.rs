@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tfc::{Error, ErrorKind, Executable, Extent, Network, Port, Program, Result, Signature, Spec};
 
-use crate::args::{Algebra, CallArgs, Settings, Sizes};
+use crate::args::{Algebra, CallArgs, Sizes};
 use crate::output::extension;
 
 /// What a PROGRAM holds.
@@ -29,7 +29,8 @@ impl Source {
         }
         let idle_dim = (!call.random && !call.sizes.dims.is_empty()).then_some("--dim");
         let semiring = call.algebra.semiring.map(|_| "--semiring");
-        if let Some(flag) = call.settings.needing_a_compiler().or(idle_dim).or(semiring) {
+        let grad = (!call.gradients.names.is_empty()).then_some("--grad");
+        if let Some(flag) = grad.or(call.settings.needing_a_compiler()).or(idle_dim).or(semiring) {
             return Err(refuse(&call.program, &format!("{flag} cannot change compiled code")));
         }
         // SAFETY: the user asked to run this file, and the manual says that it is native code.
@@ -55,11 +56,11 @@ impl Source {
     }
 
     /// Code for exactly these inputs, or an artifact's own.
-    pub fn compile_for(self, inputs: &[Spec], settings: &Settings) -> Result<Executable> {
+    pub fn compile_for(self, inputs: &[Spec], call: &CallArgs) -> Result<Executable> {
         match self {
-            Self::Text(text) => text.program_for(inputs, settings)?.compile(),
+            Self::Text(text) => text.program_for(inputs, call)?.compile(),
             Self::Artifact(executable) => {
-                Ok(settings.threads.into_iter().fold(executable, Executable::with_threads))
+                Ok(call.settings.threads.into_iter().fold(executable, Executable::with_threads))
             }
         }
     }
@@ -86,14 +87,16 @@ impl Text {
     }
 
     /// The program for exactly these inputs.
-    pub fn program_for(self, inputs: &[Spec], settings: &Settings) -> Result<Program> {
-        match self {
+    pub fn program_for(self, inputs: &[Spec], call: &CallArgs) -> Result<Program> {
+        let options = call.settings.options()?;
+        let program = match self {
             // A hint may name a size that the inputs then fix.
-            Self::Program(program) => program.with_options(settings.options()?)?.specialise(inputs),
+            Self::Program(program) => program.with_options(options)?.specialise(inputs),
             Self::Network(network, algebra) => algebra
                 .program(|semiring| network.with_semiring(semiring).program_for(inputs))?
-                .with_options(settings.options()?),
-        }
+                .with_options(options),
+        };
+        call.gradients.of(program?)
     }
 
     /// The program for the inputs that the file declares.

@@ -198,7 +198,7 @@ impl Callee {
 }
 
 /// [`trace::with`], for a step whose source position is `origin`: a closure cannot know its caller.
-pub(super) fn with_at<T>(
+pub(crate) fn with_at<T>(
     origin: Span,
     step: impl FnOnce(&mut Trace) -> Result<T, Diagnostic>,
 ) -> Option<T> {

@@ -27,6 +27,7 @@ use tfc_ir::{Builder, Diagnostic, Function, TensorType, Value};
 use tfc_runtime::{ErrorKind, Scalar};
 
 pub use self::blocks::{checkpoint, custom_jvp, custom_vjp, stop_gradient};
+pub(crate) use self::closures::with_at;
 pub use self::closures::{grad, jvp, value_and_grad, value_and_grad_with_aux, vjp};
 pub use self::einsum::{Preparation, preparing};
 use self::emit::{or_zeros, region, types};
@@ -58,7 +59,8 @@ pub fn gradient(function: &Function, wrt: &[usize]) -> Result<Function, Diagnost
             return Err(Diagnostic::new(ErrorKind::Type, message));
         }
     }
-    let (results, pullback) = Pullback::new(&mut out, function, &args, wrt, 1)?;
+    let function = einsum::prepared(function.clone())?;
+    let (results, pullback) = Pullback::new(&mut out, &function, &args, wrt, 1)?;
     let gradients = pullback.of_loss(&mut out, results[0])?;
     out.finish([results, gradients].concat())
 }

@@ -78,7 +78,7 @@ impl From<isize> for Axes {
 }
 
 /// The position of `axis` among `rank` axes.
-pub(super) fn resolve(op: &str, axis: isize, rank: usize) -> Result<usize, Diagnostic> {
+pub(crate) fn resolve(op: &str, axis: isize, rank: usize) -> Result<usize, Diagnostic> {
     let position = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis.unsigned_abs()) };
     position.filter(|&position| position < rank).ok_or_else(|| {
         Diagnostic::new(

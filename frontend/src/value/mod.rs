@@ -25,6 +25,7 @@ use tfc_ir::{Dim, Literal, Op};
 use tfc_runtime::{DType, Scalar, Tensor};
 
 pub use self::axes::Axes;
+pub(crate) use self::axes::resolve as resolve_axis;
 pub use self::contract::{Einsum, einsum};
 pub use self::cumulative::Along;
 pub use self::join::{concat, stack};

@@ -22,6 +22,7 @@ use tfc_ir::{Diagnostic, Function, Op, Value};
 
 use self::cost::Prices;
 use self::graph::Graph;
+pub(crate) use self::read::MAX_OPERANDS;
 use crate::{Math, Session};
 
 /// The values of a function that are the same in every call, and so could be computed just once.

@@ -20,7 +20,7 @@ use super::language::{Algebra, Operand, Operator, Term, labels_of};
 use crate::Session;
 
 /// A larger einsum is left to the search for its order, which is too costly to run twice.
-const MAX_OPERANDS: usize = 32;
+pub(crate) const MAX_OPERANDS: usize = 32;
 
 /// A function in terms of classes.
 #[derive(Default)]

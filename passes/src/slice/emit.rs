@@ -10,11 +10,12 @@
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use tfc_ir::{
-    BinaryOp, Builder, CompareOp, Diagnostic, Dim, Indexing, Label, Op, Order, Region, TensorType,
-    Value,
+    BinaryOp, Builder, Combiner, CompareOp, Derivative, Diagnostic, Dim, Indexing, Label, Op,
+    Order, Region, Semiring, TensorType, Value,
 };
 use tfc_runtime::{DType, Tensor};
 
+use super::Purpose;
 use crate::factor::{Extents, Factor, Whole, contract};
 use crate::plan::slicing::{Cut, Loop};
 use crate::plan::{Node, Tree};
@@ -30,6 +31,7 @@ pub(super) struct Emitter<'a> {
     pub tree: &'a Tree,
     /// The dtype of the arithmetic.
     pub dtype: DType,
+    pub purpose: Purpose,
 }
 
 /// The slice of one label that a turn takes.
@@ -141,12 +143,30 @@ impl Emitter<'_> {
         }
         let share = take(&mut inside, top);
         let total = self.collect(&mut body, Factor { value: total, labels }, share, &windows)?;
-        let next = arithmetic(&mut body, BinaryOp::Add, turn, 1)?;
 
-        let body = Region::new(body.finish(vec![total.value, next])?);
+        let body = self.counting(out, Region::new(body.finish(vec![total.value])?))?;
         let scan = Op::Scan { body, length, carries: 2, sequences: 0, reverse: false };
         let inst = out.append(scan, &args)?;
         Ok(Factor { value: out.function()[inst].results[0], ..total })
+    }
+
+    /// The body of a loop, which does the `work` of a turn and then counts it. A backward pass is to
+    /// do that work again, not to store it.
+    fn counting(&self, out: &Builder, work: Region) -> Result<Region, Diagnostic> {
+        let (mut body, mut params) = (Builder::region(), Vec::new());
+        body.set_span(out.span());
+        for param in work.params() {
+            let name = work.value_name(param.value).expect("a parameter has a name");
+            params.push(body.param(name, work.ty(param.value).clone())?);
+        }
+        let total = match self.purpose {
+            Purpose::Value => body.inline(&work, &params)?[0],
+            Purpose::Derivative => {
+                body.push(Op::Block { body: work, derivative: Derivative::Recomputed }, &params)?
+            }
+        };
+        let next = arithmetic(&mut body, BinaryOp::Add, params[1], 1)?;
+        body.finish(vec![total, next]).map(Region::new)
     }
 
     /// `tensor` after the work on it alone, which a loop should not repeat.
@@ -213,23 +233,41 @@ impl Emitter<'_> {
         mut share: Factor,
         windows: &[Window],
     ) -> Result<Factor, Diagnostic> {
-        let sum = self.whole.semiring.sum().op();
         let kept = windows.iter().filter(|window| total.labels.contains(&window.label));
-        let combine = match kept.clone().count() {
-            0 => {
-                let value = body.push(Op::Binary(sum), &[total.value, share.value])?;
-                return Ok(Factor { value, ..total });
+        let kept = kept.collect_vec();
+        if kept.is_empty() {
+            return Ok(Factor { value: self.sum(body, total.value, share.value)?, ..total });
+        }
+        let (mut combine, semiring) = (Region::second(self.dtype), self.whole.semiring);
+        // A sum is simpler to differentiate than an overwrite, but only an ordinary one.
+        let is_derived = self.purpose == Purpose::Derivative;
+        let is_ordinary = semiring == Semiring::Arithmetic;
+        if kept.len() < windows.len() || (is_derived && is_ordinary) {
+            share = self.masked(body, share, kept.into_iter())?;
+            if is_derived && !is_ordinary {
+                let so_far = self.gather(body, &total, windows)?;
+                share.value = self.sum(body, so_far.value, share.value)?;
+            } else {
+                combine = Region::binary(semiring.sum().op(), self.dtype)?;
             }
-            count if count == windows.len() => Region::second(self.dtype),
-            _ => {
-                share = self.masked(body, share, kept)?;
-                Region::binary(sum, self.dtype)?
-            }
-        };
+        }
         let shape = body.ty(share.value).shape.clone();
         let (axes, indices) = place(body, &total.labels, &shape, windows)?;
         let args = [&[total.value, share.value][..], &indices].concat();
         Ok(Factor { value: body.push(Op::Scatter { axes, combine }, &args)?, ..total })
+    }
+
+    /// The semiring's sum. A derivative must credit one of two equal terms, where `max` would share.
+    fn sum(&self, body: &mut Builder, total: Value, share: Value) -> Result<Value, Diagnostic> {
+        let holds_against = match (self.purpose, self.whole.semiring.sum()) {
+            (Purpose::Derivative, Combiner::Max) => CompareOp::Ge,
+            (Purpose::Derivative, Combiner::Min) => CompareOp::Le,
+            (_, combiner) => return body.push(Op::Binary(combiner.op()), &[total, share]),
+        };
+        let holds = body.push(Op::Compare(holds_against), &[total, share])?;
+        let is_nan = body.push(Op::Compare(CompareOp::Ne), &[total, total])?;
+        let stays = body.push(Op::Binary(BinaryOp::Or), &[holds, is_nan])?;
+        body.push(Op::Select, &[stays, total, share])
     }
 
     /// `slice` with zero where one of `windows` overlaps the one before it.

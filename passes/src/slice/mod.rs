@@ -69,6 +69,15 @@ impl Origins {
     }
 }
 
+/// What a sliced function is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To be run.
+    Value,
+    /// To be differentiated.
+    Derivative,
+}
+
 /// What another budget might achieve.
 #[derive(Default)]
 pub(crate) struct Outlook {
@@ -83,11 +92,18 @@ pub(crate) struct Outlook {
 pub(crate) fn slice(
     optimised: &Function,
     budget: f64,
+    purpose: Purpose,
     origins: &Origins,
     session: &Session,
 ) -> Result<(Option<Function>, Outlook), Diagnostic> {
-    let mut slicer =
-        Slicer { budget, origins, session, has_changed: false, outlook: Outlook::default() };
+    let mut slicer = Slicer {
+        budget,
+        purpose,
+        origins,
+        session,
+        has_changed: false,
+        outlook: Outlook::default(),
+    };
     let sliced = slicer.function(optimised)?;
     // The new steps may have labels to sum first, and the old ones are dead.
     let tidy = || order::order(&dce::dce(&sliced)?, session);
@@ -96,6 +112,7 @@ pub(crate) fn slice(
 
 struct Slicer<'a> {
     budget: f64,
+    purpose: Purpose,
     origins: &'a Origins,
     session: &'a Session,
     has_changed: bool,
@@ -175,7 +192,8 @@ impl Slicer<'_> {
             session.remark(Remark::Sliced { labels, slices: parts.product(), span: out.span() });
         }
         let whole = Whole { spec, semiring: *semiring };
-        let emitter = Emitter { whole, extents: &extents, tree: &tree, dtype: wide };
+        let emitter =
+            Emitter { whole, extents: &extents, tree: &tree, dtype: wide, purpose: self.purpose };
         let result = emitter.emit(out, leaves, &loops)?;
         if wide == dtype {
             Ok(Some(result))

@@ -6,6 +6,7 @@ mod cache;
 mod compile;
 mod einsum;
 mod explain;
+mod grad;
 mod order;
 mod run;
 mod semiring;
