@@ -1,8 +1,38 @@
-//! Leading axes and broadcasting.
+//! Leading axes, broadcasting and `vmap`.
 
-use tfc::{DType, Value, jit, linalg};
+use tfc::linalg::{self, Triangle};
+use tfc::{DType, Value, jit, stack, vmap};
 
-use crate::random;
+use crate::{assert_near, random};
+
+fn everything((a, b): (Value, Value)) -> Vec<Value> {
+    let ((u, s, vh), (q, r), (rows, lower, upper)) = (linalg::svd(b), linalg::qr(b), linalg::lu(b));
+    let ((w, v), (sign, log)) = (linalg::eigh(a), linalg::slogdet(a));
+    let l = linalg::cholesky(a.matmul(a.adjoint()));
+    let (x, y) = (linalg::solve(a, b), linalg::triangular_solve(a, b, Triangle::Upper));
+    vec![u, s, vh, q, r, rows, lower, upper, w, v, sign, log, linalg::det(a), l, x, y]
+}
+
+#[test]
+fn vmap_agrees_with_a_loop() {
+    let both = jit(|(a, b): (Value, Value)| {
+        let (first_a, first_b) = (a.index(0, 0), b.index(0, 0));
+        let mapped = [
+            vmap(everything)((a, b)),
+            vmap(|a| everything((a, first_b)))(a),
+            vmap(|b| everything((first_a, b)))(b),
+        ];
+        let looped = [(1, 1), (1, 0), (0, 1)].map(|(i, j)| {
+            let members =
+                [everything((first_a, first_b)), everything((a.index(0, i), b.index(0, j)))];
+            members[0].iter().zip(&members[1]).map(|(&x, &y)| stack(0, [x, y])).collect::<Vec<_>>()
+        });
+        (mapped.concat(), looped.concat())
+    });
+    let (a, b) = (random(DType::C128, &[2, 4, 3, 3], 1), random(DType::C128, &[2, 4, 3, 2], 2));
+    let (mapped, looped) = both.call((a, b)).unwrap();
+    mapped.iter().zip(&looped).for_each(|(x, y)| assert_near(x, y, 1e-10));
+}
 
 #[test]
 fn solves_broadcast() {

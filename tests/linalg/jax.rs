@@ -5,7 +5,7 @@ use std::fs;
 
 use tfc::{DType, Program, Value, grad, jit, linalg, npz};
 
-use crate::{assert_near, random};
+use crate::{assert_near, random, tensor};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stablehlo/fixtures");
 
@@ -60,4 +60,16 @@ fn imported_ops_have_derivatives() {
     });
     let (imported, traced) = both.call(random(DType::F32, &[2, 4, 3], 1)).unwrap();
     assert_near(&imported, &traced, 1e-4);
+}
+
+#[test]
+fn halves_and_upper_factors() {
+    let source = "func.func @main(%a: tensor<2x2xf16>) -> tensor<2x2xf16> {
+        %u = stablehlo.cholesky %a : tensor<2x2xf16>
+        return %u : tensor<2x2xf16>
+    }";
+    let halves = |x: [f64; 4]| tensor(DType::F16, &[2, 2], |i| x[2 * i[0] + i[1]].into());
+    let executable = Program::from_stablehlo(source, "upper.mlir").unwrap().compile().unwrap();
+    let factor = executable.call(&[halves([4.0, 2.0, f64::NAN, 10.0])]).unwrap();
+    assert_near(&factor[0], &halves([2.0, 1.0, 0.0, 3.0]), 0.0);
 }
