@@ -7,8 +7,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-const SOURCES: [&str; 6] =
-    ["src", "runtime/src", "ir/src", "frontend/src", "passes/src", "codegen/src"];
+const SOURCES: [&str; 7] =
+    ["src", "runtime/src", "ir/src", "frontend/src", "passes/src", "codegen/src", "linalg/src"];
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
