@@ -1,7 +1,7 @@
 //! Leading axes, broadcasting and `vmap`.
 
 use tfc::linalg::{self, Triangle};
-use tfc::{DType, Value, jit, stack, vmap};
+use tfc::{DType, Value, grad, hessian, jit, jvp, stack, vmap};
 
 use crate::{assert_near, random};
 
@@ -55,4 +55,19 @@ fn solves_broadcast() {
         assert_eq!((x.dtype(), x.shape()), (DType::C128, shape));
         assert!(error.item::<f64>().unwrap() < 1e-12, "{error}");
     }
+}
+
+#[test]
+fn hessians_batch_the_derivatives() {
+    let loss = |a: Value| {
+        let spectra = linalg::svd(a).1 * linalg::eigh(a).0;
+        let solved = linalg::solve(a, linalg::qr(a).1 + linalg::lu(a).2);
+        (spectra + solved).sum_all() + linalg::det(a) * linalg::slogdet(a).1
+    };
+    let both = jit(move |(a, direction): (Value, Value)| {
+        (hessian(loss)(a).tensordot(direction, [(2, 0), (3, 1)]), jvp(grad(loss), a, direction).1)
+    });
+    let [a, direction] = [1, 2].map(|seed| random(DType::F64, &[3, 3], seed));
+    let (whole, along) = both.call((a, direction)).unwrap();
+    assert_near(&whole, &along, 1e-8);
 }
