@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use tfc::{DType, ErrorKind, ExtensionOp, Options, Spec, Tensor, Value, cond, for_loop, jit, scan};
+use tfc_codegen::Settings;
+use tfc_ir::Target;
 
 use crate::ops::{Add, Negative, Root, Sort};
 use crate::{assert_fails, check, on_each_backend, parse, results, tensor, tensors};
@@ -136,12 +138,19 @@ fn bands_form_on_either_side_of_a_kernel() {
         let [sums] = Add.apply([roots.softmax(1), roots]);
         sums.softmax(1) + roots
     });
-    let x = Tensor::from_fn([384, 256], |at| ((at[0] * 31 + at[1] * 17) % 23) as f64).unwrap();
-    let all = on_each_backend(softmaxes).into_iter().map(|function| function.call(&x).unwrap());
-    let all: Vec<Vec<f64>> = all.map(|result| result.to_vec().unwrap()).collect();
-    for native in &all[1..] {
-        assert!(native.iter().zip(&all[0]).all(|(a, b)| (a - b).abs() < 1e-13));
-    }
+    let x = Tensor::from_fn([128, 128], |at| ((at[0] * 31 + at[1] * 17) % 23) as f64).unwrap();
+    let function = tfc_ir::text::parse(&softmaxes.lower(&x).unwrap().to_string(), "f").unwrap();
+
+    // With caches this small, bands pay on any host.
+    let target =
+        Target { l1_bytes: 1 << 10, l2_bytes: 1 << 14, l3_bytes: 1 << 15, ..Target::GENERIC };
+    let (_, plan) = tfc_passes::plan_function(&function, &target.into()).unwrap();
+    assert!(plan.to_string().matches("band: ").count() >= 3, "{plan}");
+    let settings = Settings { target, backend: tfc_codegen::Backend::Cranelift, threads: 1 };
+    let native = tfc_codegen::compile(&plan, &settings).unwrap().call(&[&x]).unwrap();
+    let [native, expected] = [native, tfc_ir::interp::run(&function, &[x]).unwrap()]
+        .map(|results| results[0].to_vec::<f64>().unwrap());
+    assert!(native.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-13));
 }
 
 #[test]

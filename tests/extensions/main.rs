@@ -6,6 +6,7 @@ mod lowering;
 mod ops;
 mod optimiser;
 mod plans;
+mod rules;
 mod text;
 
 use std::fmt::Debug;
