@@ -2,6 +2,10 @@
 
 mod batching;
 mod cases;
+mod closures;
+mod conventions;
 mod harness;
 mod networks;
 mod properties;
+mod rules;
+mod support;

@@ -2,8 +2,6 @@
 //!
 //! StableHLO leaves open how often an initial value enters a reduction. Here it enters once.
 
-use std::collections::HashMap;
-
 use itertools::Itertools;
 use tfc_ir::BinaryOp::{Add, And, Max, Or, Sub};
 use tfc_ir::UnaryOp::{Abs, Exp, Log1p, Neg};
@@ -232,11 +230,9 @@ fn apply_elementwise(
     function: &Function,
     args: &[Value],
 ) -> Result<Value, Diagnostic> {
-    let (&[first, ..], &[result]) = (args, function.results()) else {
+    if args.is_empty() || function.results().len() != 1 {
         return Err(malformed("the region must take an argument and return one result"));
-    };
-    let params = function.params().iter().map(|param| param.value);
-    let mut tensors: HashMap<Value, Value> = params.zip(args.iter().copied()).collect();
+    }
     for (_, inst) in function.insts() {
         let is_elementwise = matches!(
             inst.op,
@@ -252,9 +248,6 @@ fn apply_elementwise(
             let what = format_args!("{} in a function of scalars", inst.op.name());
             return Err(unsupported(what).at(inst.span));
         }
-        let args = inst.args.iter().map(|arg| tensors[arg]).collect_vec();
-        let value = b.push(inst.op.clone(), &args)?;
-        tensors.insert(inst.result(), spread_scalar(b, value, first)?);
     }
-    Ok(tensors[&result])
+    Ok(compose::elementwise(b, function, args)?[0])
 }

@@ -5,6 +5,7 @@ use tfc_ir::{Combiner, Dim, accumulator};
 use tfc_runtime::DType;
 
 use super::{Axes, Value};
+use crate::autodiff::stop_gradient;
 use crate::promote;
 
 /// Statistics and normalisations. Integers become `f64`.
@@ -79,10 +80,11 @@ impl Value {
         (self.cast(accumulator(dtype)), dtype)
     }
 
-    /// The largest real part, with `axes` kept; -∞ if they are empty.
+    /// The largest real part, with `axes` kept; -∞ if they are empty. It is only ever a shift that
+    /// cancels, so no derivative need go through it.
     #[track_caller]
     fn largest(self, op: &str, axes: &Axes) -> Self {
-        self.real().reduce(op, Combiner::Max, &Axes::keep(axes.clone()))
+        stop_gradient(self.real().reduce(op, Combiner::Max, &Axes::keep(axes.clone())))
     }
 
     #[track_caller]
