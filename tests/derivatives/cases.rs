@@ -108,6 +108,10 @@ pub fn views(dtype: DType) -> Vec<Case> {
     table.add("concat", [&[2, 3], &[2, 0], &[2, 4]], |[a, b, c]| {
         concat(1, [a, b, Value::zeros(a.dtype(), a.shape()), c, a]).exp()
     });
+    table.add("many small slices", [&[6, 2]], |[x]| {
+        (0..5).fold(x.index(0, -1), |y, row| (y * x.index(0, row)).sin())
+            * x.slice(0, 9..).sum(0).exp()
+    });
     table.add("stack", [&[3], &[3]], |[a, b]| stack(0, [a, b, a * b]));
     table.add("diagonal", [&[3, 3]], |[x]| x.diagonal(1, 0, 1).exp().diag(0));
     for rows in [0, 1, 3] {

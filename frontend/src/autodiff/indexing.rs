@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 use tfc_ir::{
-    BinaryOp, Builder, CompareOp, Definition, Diagnostic, Dim, Indexing, Op, Padding, Region,
+    BinaryOp, Builder, CompareOp, Cut, Definition, Diagnostic, Dim, Indexing, Op, Padding, Region,
     TensorType, Value,
 };
 use tfc_runtime::{DType, Scalar};
@@ -169,6 +169,26 @@ impl Access<'_> {
         self.axes.iter().filter(|axis| axis.along.is_some()).count() == self.points.len()
             && self.indices.iter().all(|&index| out.ty(broadcasts(out, index).0).rank() == 0)
     }
+}
+
+/// `total`, with `part` added to its slice by `cuts`, whose steps are 1.
+pub(super) fn add_to_box(
+    out: &mut Builder,
+    total: Value,
+    part: Value,
+    cuts: &[Cut],
+) -> Result<Value, Diagnostic> {
+    let points = cuts.iter().map(|cut| cut.extent).collect_vec();
+    let (mut axes, mut indices) = (Vec::new(), Vec::new());
+    for (axis, cut) in cuts.iter().enumerate() {
+        let indexed = cut.start != Dim::ZERO;
+        if indexed {
+            let start = compose::size(out, cut.start)?;
+            indices.push(compose::broadcast(out, start, &points, Vec::new())?);
+        }
+        axes.push(Indexing { indexed, along: Some(axis) });
+    }
+    Access { axes: &axes, indices: &indices, points: &points }.add(out, total, part)
 }
 
 /// The value that `x` repeats, and the broadcasts that lead from `x` to it.

@@ -4,22 +4,20 @@
 //! the others backwards, and may happen in another region: it reads only the known arguments and
 //! what the recording has stored. What it turns out not to need is left to dead code elimination.
 
+mod backward;
 mod control;
 
 use std::collections::BTreeMap;
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use itertools::Itertools;
-use tfc_ir::{
-    Builder, Definition, Derivative, Diagnostic, Function, Inst, InstData, Op, TensorType, Value,
-};
+use tfc_ir::{Builder, Definition, Diagnostic, Function, Inst, InstData, Op, TensorType, Value};
 
+pub(super) use self::backward::Backward;
 use self::control::Nested;
-use super::emit::{Copies, add, or_zeros, present};
-use super::indexing::Access;
+use super::emit::{Copies, add, present};
 use super::marks::{Marks, Scope};
-use super::transpose::{Operand, not_linear, transpose};
-use super::{extension, is_differentiable};
+use super::transpose::Operand;
 
 /// The cotangents of the parameters of `function` for which `args` has no value, from those of its
 /// results. Both sweeps go to `out`.
@@ -79,6 +77,7 @@ impl<'a> Tape<'a> {
         let mut fixed = EntitySet::new();
         fixed.extend(params.filter(|(_, change)| **change == Change::Never).map(|(p, _)| p.value));
         let (mut pending, mut nested) = (Vec::new(), BTreeMap::new());
+        let mut sources = SecondaryMap::<Value, Option<Value>>::new();
         for (id, inst) in function.insts() {
             if linear.has_any(&inst.args) {
                 pending.extend(inst.args.iter().filter(|&&arg| !linear.has(arg)));
@@ -86,6 +85,11 @@ impl<'a> Tape<'a> {
                 nested.extend(inner.map_err(|error| error.at(inst.span))?.map(|inner| (id, inner)));
             } else if !inst.op.has_effect() && inst.args.iter().all(|&arg| fixed.contains(arg)) {
                 fixed.extend(inst.results.iter().copied());
+            } else if is_quick(function, inst) {
+                // Storing the one value that it comes from takes no more room, and may serve others.
+                let changing = inst.args.iter().filter(|&&arg| !fixed.contains(arg));
+                let from = changing.map(|&arg| sources[arg].unwrap_or(arg)).all_equal_value();
+                sources[inst.result()] = from.ok();
             }
         }
 
@@ -94,7 +98,11 @@ impl<'a> Tape<'a> {
             match function.definition(value) {
                 _ if !seen.insert(value) => {}
                 Definition::Param(position) if changes[position] != Change::Carried => {}
-                Definition::Result(id) if fixed.contains(value) || is_view(&function[id].op) => {
+                Definition::Result(id)
+                    if fixed.contains(value)
+                        || sources[value].is_some()
+                        || is_view(&function[id].op) =>
+                {
                     repeated.push(id);
                     pending.extend(&function[id].args);
                 }
@@ -196,6 +204,16 @@ fn is_view(op: &Op) -> bool {
     matches!(op, Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_))
 }
 
+/// Whether `inst` is simple elementwise arithmetic within one dtype.
+fn is_quick(function: &Function, inst: &InstData) -> bool {
+    let is_simple = match inst.op {
+        Op::Unary(op) => op.is_quick(),
+        Op::Binary(op) => op.is_quick(),
+        _ => false,
+    };
+    is_simple && function.ty(inst.args[0]).dtype == function.ty(inst.result()).dtype
+}
+
 /// The cotangents so far.
 struct Sums<'a> {
     linear: Scope<'a>,
@@ -217,74 +235,5 @@ impl Sums<'_> {
             }
         }
         Ok(())
-    }
-}
-
-/// A linear instruction that has a result with a cotangent.
-pub(super) struct Backward<'a> {
-    function: &'a Function,
-    inst: &'a InstData,
-    pub operands: &'a [Operand],
-    pub cotangents: Vec<Option<Value>>,
-}
-
-impl Backward<'_> {
-    pub fn known(&self) -> Vec<Option<Value>> {
-        self.operands.iter().map(Operand::known).collect()
-    }
-
-    /// The cotangent of the result at `position`, even if it is zero.
-    fn cotangent(&self, out: &mut Builder, position: usize) -> Result<Value, Diagnostic> {
-        or_zeros(out, self.cotangents[position], self.function.ty(self.inst.results[position]))
-    }
-
-    pub fn all_cotangents(&self, out: &mut Builder) -> Result<Vec<Value>, Diagnostic> {
-        (0..self.cotangents.len()).map(|position| self.cotangent(out, position)).collect()
-    }
-
-    /// Takes the total so far of the operand at `position`, for a rule that adds to it in place.
-    fn take_total(
-        &self,
-        out: &mut Builder,
-        totals: &mut Copies,
-        position: usize,
-    ) -> Result<Value, Diagnostic> {
-        let operand = self.inst.args[position];
-        or_zeros(out, totals.take(operand), self.function.ty(operand))
-    }
-
-    /// What to add to the cotangents of the first operands.
-    fn transpose(
-        &self,
-        out: &mut Builder,
-        totals: &mut Copies,
-    ) -> Result<Vec<Option<Value>>, Diagnostic> {
-        let op = &self.inst.op;
-        if self.operands.iter().any(|x| matches!(x, Operand::Linear(ty) if !is_differentiable(ty)))
-        {
-            return Err(not_linear(op));
-        }
-        match op {
-            Op::Gather { shape, axes } => {
-                let access = Access { axes, indices: &present(&self.known()), points: shape };
-                let (total, cotangent) =
-                    (self.take_total(out, totals, 0)?, self.cotangent(out, 0)?);
-                Ok(vec![Some(access.transpose_gather(out, total, cotangent)?)])
-            }
-            Op::Extension(op) => extension::transpose(out, self, op),
-            // The pullback of what is linear does not depend on the point.
-            Op::Block { derivative: Derivative::Reverse(rule), .. } => {
-                let values = self.inst.args.iter().chain(&self.inst.results);
-                let known = self.known().into_iter().chain(std::iter::repeat(None));
-                let point =
-                    values.zip(known).map(|(&x, new)| or_zeros(out, new, self.function.ty(x)));
-                let args = [point.try_collect()?, self.all_cotangents(out)?].concat();
-                Ok(out.inline(rule, &args)?.into_iter().map(Some).collect())
-            }
-            _ => {
-                let cotangent = self.cotangent(out, 0)?;
-                transpose(out, op, self.operands, cotangent)
-            }
-        }
     }
 }
