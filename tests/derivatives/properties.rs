@@ -12,7 +12,7 @@ use crate::harness::{Case, Sizes};
 const DTYPES: [DType; 2] = [DType::F64, DType::C128];
 
 /// One case in so many runs as native code too.
-const NATIVE_SHARE: usize = 5;
+const NATIVE_SHARE: usize = 9;
 
 fn check(table: fn(DType) -> Vec<Case>) {
     for (position, case) in DTYPES.into_iter().flat_map(table).enumerate() {

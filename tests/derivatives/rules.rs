@@ -2,8 +2,8 @@
 
 use tfc::extension::{Guards, Kernel};
 use tfc::{
-    DType, ErrorKind, Explanation, ExtensionOp, Program, Result, Spec, Value, checkpoint,
-    custom_jvp, custom_vjp, grad, jit, jvp, scan, stop_gradient, while_loop,
+    DType, Dim, ErrorKind, Explanation, ExtensionOp, Program, Result, Spec, Value, checkpoint,
+    custom_jvp, custom_vjp, for_loop, grad, jit, jvp, scan, stop_gradient, while_loop,
 };
 
 use crate::support::{check, check_fails, tensors};
@@ -48,7 +48,7 @@ fn rules_survive_the_text_form_and_new_sizes() {
         let [a, b] = like_exp(x);
         checkpoint(|x: Value| (a + b + stop_gradient(x)).sum_all())(x)
     });
-    let text = original.lower(Spec::new(DType::F32, [tfc::Dim::named("n")])).unwrap().to_string();
+    let text = original.lower(Spec::new(DType::F32, [Dim::named("n")])).unwrap().to_string();
     let program = Program::parse(&text, "saved.tfc").unwrap();
     let slope = jit(move |x: Value| grad(|x: Value| program.inline([x])[0])(x));
     assert_eq!(slope.call(&tensors("f32[2] [3, 4]")[0]).unwrap(), tensors("f32[2] [6, 8]")[0]);
@@ -163,14 +163,7 @@ fn checkpoints_trade_one_more_forward_pass_for_memory() {
     let group = |x, w, first| checkpoint(|x| layers(x, w, first..first + 6))(x);
     let grouped =
         explain(move |x, w| (0..36).step_by(6).fold(x, |x, first| group(x, w, first)), 36);
-    println!(
-        "{} {} {} {}",
-        plain.peak_bytes() / ACTIVATION_BYTES,
-        grouped.peak_bytes() / ACTIVATION_BYTES,
-        plain.multiply_adds(),
-        grouped.multiply_adds()
-    );
-    assert!(grouped.peak_bytes() < 0.6 * plain.peak_bytes(), "{grouped}");
+    assert!(grouped.peak_bytes() < 0.5 * plain.peak_bytes(), "{grouped}");
     let ratio = grouped.multiply_adds() / plain.multiply_adds();
     assert!((1.2..1.34).contains(&ratio), "{ratio}");
 }
@@ -183,7 +176,6 @@ fn a_checkpoint_in_a_scan_stacks_only_the_carry() {
     let saving = explain(move |x, w| scan(x, w, |x, w| (checkpoint(cell)((x, w)), ())).0, turns);
     let stacks =
         |explanation: &Explanation| explanation.peak_bytes() / ACTIVATION_BYTES / turns as f64;
-    println!("{} {}", stacks(&plain), stacks(&saving));
     assert!(stacks(&plain) > 4.0 && stacks(&saving) < 1.5, "{saving}");
 }
 
@@ -191,7 +183,7 @@ fn a_checkpoint_in_a_scan_stacks_only_the_carry() {
 fn a_scan_stacks_nothing_that_is_the_same_in_every_turn() {
     let linear = |x: Value, w: Value| {
         let weight = stop_gradient(w).index(0, 0);
-        tfc::for_loop(1000, x, |_, x| x.matmul(weight.exp()) * weight.sum(0))
+        for_loop(1000, x, |_, x| x.matmul(weight.exp()) * weight.sum(0))
     };
     assert!(explain(linear, 1).peak_bytes() < 10.0 * ACTIVATION_BYTES);
 }

@@ -121,7 +121,7 @@ impl<'a> Nested<'a> {
         match &self.kind {
             Kind::If(branches) => branches.play(out, step, stored),
             Kind::Scan(scan) => scan.play(out, step, stored, totals),
-            Kind::Block { tape, is_apart: false } => recompute(out, tape, step),
+            Kind::Block { tape, is_apart: false } => recompute(out, tape, step, totals),
             Kind::Block { tape, is_apart: true } => {
                 let so_far = step.inst.args.iter().map(|&arg| totals.take(arg)).collect_vec();
                 let stored = tape.record(out, &step.known())?.stored;
@@ -331,21 +331,33 @@ fn counter_like(out: &mut Builder, counter: Value, size: Dim) -> Result<Value, D
 
 /// Both sweeps of a block, inside a scan of one turn. No pass merges what that computes with the
 /// forward pass, and it cannot run before its cotangents are there.
-fn recompute(out: &mut Builder, tape: &Tape, step: &Backward) -> Result<Values, Diagnostic> {
+///
+/// It carries the totals that its operands have already, so that blocks which share an operand do
+/// not each keep a cotangent for it.
+fn recompute(
+    out: &mut Builder,
+    tape: &Tape,
+    step: &Backward,
+    totals: &mut Copies,
+) -> Result<Values, Diagnostic> {
     let known = step.known();
-    let linear = known.iter().positions(Option::is_none).collect_vec();
+    let so_far = step.inst.args.iter().map(|&arg| totals.take(arg)).collect_vec();
+    let linear = known.iter().positions(Option::is_none);
+    let (carried, stacked): (Vec<_>, Vec<_>) = linear.partition(|&at| so_far[at].is_some());
+    let returned = [&carried[..], &stacked].concat();
     let body = |out: &mut Builder, params: &[Value]| {
         let params = &mut params.iter().copied();
-        let (args, cotangents) = (refill(&known, params), refill(&step.cotangents, params));
+        let [so_far, args, cotangents] =
+            [&so_far, &known, &step.cotangents].map(|x| refill(x, params));
         let stored = tape.record(out, &args)?.stored;
-        let totals = tape.play(out, &args, &stored, &cotangents, &[])?;
-        instantiated(out, tape, &totals, &linear)
+        let totals = tape.play(out, &args, &stored, &cotangents, &so_far)?;
+        instantiated(out, tape, &totals, &returned)
     };
-    let operands = [present(&known), present(&step.cotangents)].concat();
-    let stacks = emit::scan(out, (Dim::ONE, false), [&[], &[], &operands], body)?;
-    let terms = stacks.into_iter().map(|stack| {
-        let shape = out.ty(stack).shape[1..].to_vec();
-        compose::reshape(out, stack, shape)
-    });
-    Ok(placed(known.len(), &linear, terms.collect::<Result<Vec<_>, _>>()?))
+    let fixed = [present(&known), present(&step.cotangents)].concat();
+    let mut terms = emit::scan(out, (Dim::ONE, false), [&present(&so_far), &[], &fixed], body)?;
+    for stack in &mut terms[carried.len()..] {
+        let shape = out.ty(*stack).shape[1..].to_vec();
+        *stack = compose::reshape(out, *stack, shape)?;
+    }
+    Ok(placed(known.len(), &returned, terms))
 }
