@@ -26,7 +26,8 @@ impl Program {
     /// gradient in each of the named `inputs`.
     ///
     /// Contraction orders and slices are fixed here, so give the program its
-    /// [options](Self::with_options) and [sizes](Self::fix_dims) first.
+    /// [options](Self::with_options) and [sizes](Self::fix_dims) first. A memory limit that the
+    /// gradient cannot meet is an error here.
     pub fn grad(&self, inputs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let signature = self.signature();
         let mut positions = Vec::new();

@@ -285,7 +285,14 @@ fn is_sliced(program: &Program) -> bool {
 
 #[test]
 fn sliced_gradients_keep_to_the_limit_and_agree_with_whole_ones() {
-    for (seed, &semiring) in (0..7).zip(Semiring::ALL.iter().cycle()) {
+    let cases = [
+        (Semiring::Arithmetic, Order::Auto),
+        (Semiring::MaxPlus, Order::Greedy),
+        (Semiring::Arithmetic, Order::LeftToRight),
+        (Semiring::MaxTimes, Order::LeftToRight),
+        (Semiring::LogSumExp, Order::Greedy),
+    ];
+    for (seed, (semiring, order)) in (0..).zip(cases) {
         let rng = &mut Rng::with_seed(seed);
         let sample = Sample::dense(rng);
         let inputs = sample.operands(DType::F64, || match semiring {
@@ -293,9 +300,10 @@ fn sliced_gradients_keep_to_the_limit_and_agree_with_whole_ones() {
             _ => rng.f64(),
         });
         let program = sample.network("").with_semiring(semiring).program().unwrap();
-        let whole = program.grad_all().unwrap();
+        let options = Options::new().order(order);
+        let whole = program.clone().with_options(options.clone()).unwrap().grad_all().unwrap();
         let limit = peak(&whole) / 3;
-        let limited = program.with_options(Options::new().memory_limit(limit)).unwrap();
+        let limited = program.with_options(options.memory_limit(limit)).unwrap();
         let sliced = limited.grad_all().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert!(peak(&sliced) <= limit && is_sliced(&sliced));
         assert_close(&run(&sliced, &inputs), &run(&whole, &inputs), 1e-9, &format!("seed {seed}"));
@@ -351,6 +359,14 @@ fn the_limit_holds_for_grad_inside_jit() {
         let sliced = under(limit).unwrap();
         assert!(peak(&sliced) <= limit && is_sliced(&sliced));
         assert_close(&run(&sliced, &inputs), &run(&whole, &inputs), 1e-9, &format!("seed {seed}"));
-        assert_eq!(under(16).unwrap_err().kind(), ErrorKind::OutOfMemory);
     }
+}
+
+#[test]
+fn a_limit_that_the_gradient_cannot_meet_is_refused() {
+    let program = inner_product(3, true);
+    let options = Options::new().memory_limit(64);
+    let error = program.with_options(options).unwrap().grad_all().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+    assert!(error.to_string().contains("the memory limit of 64 bytes cannot be met"), "{error}");
 }

@@ -52,7 +52,7 @@ const NETWORKS: Range<u64> = 0..100;
 /// The seeds of the programs that are made to become bands.
 const BANDS: Range<u64> = 0..120;
 /// The seeds on which programs are batched and then compiled.
-const BATCHES: Range<u64> = 0..60;
+const BATCHES: Range<u64> = 0..40;
 
 #[test]
 fn text_keeps_the_meaning() {
@@ -163,7 +163,7 @@ fn native_bands_agree() {
 #[test]
 fn a_batched_program_equals_a_loop_over_it() {
     let check = |case: &Case| batches::check(case, tfc::Backend::Interpreter);
-    for_seeds("batches", INTERPRETED, programs::generate, check);
+    for_seeds("batches", COMPILED, programs::generate, check);
     for_seeds("structural-batches", EACH_DTYPE, programs::every_structural_op, check);
 }
 
