@@ -330,6 +330,15 @@ fn nothing_is_stacked_across_slices() {
 }
 
 #[test]
+fn gradients_add_up_where_they_are_returned() {
+    let inputs = (0..8).map(|label| vec![label, (label + 1) % 8]).collect();
+    let ring = Sample { sizes: vec![50; 8], inputs, output: Vec::new(), shapes: Vec::new() };
+    let gradients = ring.network(r#", "sliced": [0]"#).program().unwrap().grad_all().unwrap();
+    let operand = 50 * 50 * size_of::<f64>();
+    assert!(peak(&gradients) < 4 * operand, "{}", gradients.explain().unwrap());
+}
+
+#[test]
 fn of_equal_terms_the_first_is_credited_even_across_slices() {
     let sample = Sample::dense(&mut Rng::with_seed(0));
     let inputs = sample.operands(DType::F64, || 1.0);

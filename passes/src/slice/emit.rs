@@ -132,7 +132,8 @@ impl Emitter<'_> {
                 let name = format!("tensor{}", args.len() - 2);
                 args.push(tensor.value);
                 tensor.value = body.param(&name, out.ty(tensor.value).clone())?;
-                if varies {
+                // The transpose of a gather adds to a gradient in place, even if it takes all of it.
+                if varies || self.purpose == Purpose::Derivative {
                     let slice = self.gather(&mut body, &tensor, &windows)?;
                     let slice = self.widened(&mut body, slice)?;
                     tensor = self.masked(&mut body, slice, summed.iter().copied())?;
