@@ -1,38 +1,11 @@
 //! `vmap`, `jacobian` and `hessian` as a user meets them. The differential tests batch every op.
 
 use tfc::{
-    Backend, Dim, Options, Result, Tensor, Tree, Value, checkpoint, cond, custom_jvp, custom_vjp,
+    DType, Dim, ErrorKind, Spec, Tensor, Tree, Value, checkpoint, cond, custom_jvp, custom_vjp,
     einsum, grad, hessian, jacobian, jit, jvp, scan, stop_gradient, vmap, vmap_along, while_loop,
 };
 
-fn tensors(text: &str) -> Vec<Tensor> {
-    tfc_ir::text::parse_tensors(text).unwrap()
-}
-
-/// The leaves of what `function` gives on each backend.
-fn results<const N: usize>(
-    function: fn([Value; N]) -> Vec<Value>,
-    inputs: &str,
-) -> [Result<Vec<Tensor>>; 2] {
-    let inputs: [Tensor; N] = tensors(inputs).try_into().unwrap();
-    [Backend::Interpreter, Backend::Auto]
-        .map(|backend| jit(function).with_options(Options::new().backend(backend)).call(&inputs))
-}
-
-#[track_caller]
-fn check<const N: usize>(function: fn([Value; N]) -> Vec<Value>, inputs: &str, expected: &str) {
-    for result in results(function, inputs) {
-        assert_eq!(result.unwrap(), tensors(expected));
-    }
-}
-
-#[track_caller]
-fn check_fails<const N: usize>(function: fn([Value; N]) -> Vec<Value>, inputs: &str, why: &str) {
-    for result in results(function, inputs) {
-        let message = result.unwrap_err().to_string();
-        assert!(message.contains(why) && message.contains("batching.rs"), "{message}");
-    }
-}
+use crate::support::{check, check_fails};
 
 fn flat(tree: impl Tree<Leaf = Value>) -> Vec<Value> {
     tree.leaves().into_iter().map(|(_, &leaf)| leaf).collect()
@@ -104,6 +77,7 @@ fn a_check_shows_the_first_element_that_fails() {
     check_fails(
         |[table, at]| vec![vmap(|i: Value| table.index_select(0, i))(at)],
         "f64[2] [3, 4], i64[3, 1] [[1], [9], [7]]",
+        ErrorKind::Check,
         "9",
     );
 }
@@ -169,7 +143,7 @@ fn hessians_compose_to_higher_orders() {
 #[test]
 fn one_version_serves_every_size() {
     let curvature = jit(|x: Value| vmap(hessian(|x: Value| (x * x * x).sum_all()))(x));
-    let spec = tfc::Spec::new(tfc::DType::F64, [Dim::named("batch"), Dim::named("n")]);
+    let spec = Spec::new(DType::F64, [Dim::named("batch"), Dim::named("n")]);
     let code = curvature.lower(spec).unwrap().compile().unwrap();
     for (batch, n) in [(2, 3), (1, 1), (0, 2), (2, 0)] {
         let x = Tensor::from_fn([batch, n], |at| (at[0] + at[1]) as f64).unwrap();
@@ -183,9 +157,34 @@ fn what_cannot_be_batched_is_refused_at_the_users_line() {
     fn sum((x, y): (Value, Value)) -> Value {
         x + y
     }
-    check_fails(|[m, v]| vec![vmap(sum)((m, v))], ROWS, "has 2 slices, but argument.1 has 3");
-    check_fails(|[m, v]| vec![vmap(sum)((m, v.sum_all()))], ROWS, "argument.1 is f64[], which has");
-    check_fails(|[m, v]| vec![vmap_along([1], [0], sum)((m, v))], ROWS, "axis 1 is out of range");
-    check_fails(|[m, v]| vec![vmap_along([1, 0], [0, 0], sum)((m, v))], ROWS, "each of its 1");
-    check_fails(|[z]| vec![jacobian(|z: Value| z * z)(z)], "c64[] 1", "needs real floats");
+    check_fails(
+        |[m, v]| vec![vmap(sum)((m, v))],
+        ROWS,
+        ErrorKind::Shape,
+        "has 2 slices, but argument.1 has 3",
+    );
+    check_fails(
+        |[m, v]| vec![vmap(sum)((m, v.sum_all()))],
+        ROWS,
+        ErrorKind::Shape,
+        "argument.1 is f64[], which has",
+    );
+    check_fails(
+        |[m, v]| vec![vmap_along([1], [0], sum)((m, v))],
+        ROWS,
+        ErrorKind::Axis,
+        "axis 1 is out of range",
+    );
+    check_fails(
+        |[m, v]| vec![vmap_along([1, 0], [0, 0], sum)((m, v))],
+        ROWS,
+        ErrorKind::Shape,
+        "each of its 1",
+    );
+    check_fails(
+        |[z]| vec![jacobian(|z: Value| z * z)(z)],
+        "c64[] 1",
+        ErrorKind::Type,
+        "needs real floats",
+    );
 }
