@@ -259,7 +259,7 @@ pub fn blocks(dtype: DType) -> Vec<Case> {
     });
     table.add("custom_vjp", [&[3], &[3], &[3]], |[a, b, w]| {
         let pullback = |(a, b): (Value, Value), y: Value, dy: Value| {
-            (dy * (y / a).conj(), dy * (a * w).conj() + b * 0)
+            (dy * (y / a).conj(), dy * (a * w).conj() + b * 0.0)
         };
         let product = custom_vjp(|(a, b): (Value, Value)| a * b * w, pullback);
         for_loop(2, b, |_, b| product((a, b)) + 1)

@@ -149,7 +149,7 @@ fn the_guards_of_a_region_hold_only_where_it_runs() {
         let rest = x.dim(0) - 3;
         let tail = |y: Value| (y * Value::iota([rest], 0)).pow(2).sum_all();
         let branch = cond(Value::from(rest).greater(0), || tail(x.sum_all()), || x.sum_all());
-        branch + for_loop(rest, x.sum_all(), |_, y| y + 0 * tail(y))
+        branch + for_loop(rest, x.sum_all(), |_, y| y + 0.0 * tail(y))
     };
     for backend in BACKENDS {
         let slope = jit(move |x: Value| grad(loss)(x)).with_dynamic_axis("arg", 0, "n");
