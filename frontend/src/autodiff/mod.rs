@@ -1,7 +1,7 @@
 //! Derivatives, as transformations from IR to IR.
 //!
 //! Forward mode has one rule for each op. Reverse mode applies those too, which gives a function
-//! that is linear in its tangents; a [`Tape`] then runs the part that does not depend on them, and
+//! that is linear in its tangents; a `Tape` then runs the part that does not depend on them, and
 //! transposes the rest. A tangent or a cotangent of `None` is zero, and costs nothing.
 //!
 //! Over complex numbers, a derivative is linear over the reals, and its transpose is the adjoint
