@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use tfc_ir::{
     BinaryOp, Builder, Combiner, Cut, Diagnostic, Dim, Function, Guard, Indexing, Literal, Op,
-    Padding, Region, Relation, UnaryOp, Value,
+    Padding, Region, Relation, Span, TensorType, UnaryOp, Value,
 };
 use tfc_runtime::{DType, ErrorKind, Kind, Scalar, Tensor};
 
@@ -315,4 +315,37 @@ pub(crate) fn reshape(b: &mut Builder, x: Value, shape: Vec<Dim>) -> Result<Valu
 /// [`Op::Convert`], unless it would change nothing.
 pub(crate) fn convert(b: &mut Builder, x: Value, dtype: DType) -> Result<Value, Diagnostic> {
     if b.ty(x).dtype == dtype { Ok(x) } else { b.push(Op::Convert(dtype), &[x]) }
+}
+
+/// A region with parameters of these `types`, and the results that `body` makes of them.
+pub(crate) fn region(
+    span: Option<Span>,
+    types: &[TensorType],
+    body: impl FnOnce(&mut Builder, &[Value]) -> Result<Vec<Value>, Diagnostic>,
+) -> Result<Region, Diagnostic> {
+    let mut out = Builder::region();
+    out.set_span(span);
+    let params = types.iter().enumerate().map(|(at, ty)| out.param(&format!("p{at}"), ty.clone()));
+    let params: Vec<_> = params.try_collect()?;
+    let results = body(&mut out, &params)?;
+    out.finish(results).map(Region::new)
+}
+
+/// A region that takes `args`, which are values of `out`.
+pub(crate) fn enclose(
+    out: &Builder,
+    args: &[Value],
+    body: impl FnOnce(&mut Builder, &[Value]) -> Result<Vec<Value>, Diagnostic>,
+) -> Result<Region, Diagnostic> {
+    region(out.span(), &types(out, args), body)
+}
+
+/// Adds an instruction, and gives its results.
+pub(crate) fn append(out: &mut Builder, op: Op, args: &[Value]) -> Result<Vec<Value>, Diagnostic> {
+    let inst = out.append(op, args)?;
+    Ok(out.function()[inst].results.to_vec())
+}
+
+pub(crate) fn types(out: &Builder, values: &[Value]) -> Vec<TensorType> {
+    values.iter().map(|&value| out.ty(value).clone()).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use tfc::{DType, Options, Tensor, Value, grad, jit, jvp};
+use tfc::{DType, Options, Program, Tensor, Value, grad, jit, jvp};
 
 use crate::support::{check, check_close};
 
@@ -182,5 +182,22 @@ fn half_precision_counts_ties_in_a_wider_dtype() {
         },
         "bf16[1024] 1",
         "bf16[1024] 0.0009765625, bf16[1024] 1, bf16[1024] 3",
+    );
+}
+
+#[test]
+fn log_sum_exp_marginals_add_up_to_one_at_large_values() {
+    check_close(
+        |[x]| {
+            let source = r#"func @f(%x: f32[n]) {
+                %y = einsum "i->" %x semiring log-sum-exp
+                return %y
+            }"#;
+            let program = Program::parse(source, "total.tfc").unwrap();
+            vec![slope(|x| program.inline([x])[0], x)]
+        },
+        "f32[5] [1e8, 1e8, 1e8, 1e8, -inf]",
+        "f32[5] [0.25, 0.25, 0.25, 0.25, 0]",
+        1e-6,
     );
 }

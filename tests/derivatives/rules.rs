@@ -187,3 +187,31 @@ fn a_scan_stacks_nothing_that_is_the_same_in_every_turn() {
     };
     assert!(explain(linear, 1).peak_bytes() < 10.0 * ACTIVATION_BYTES);
 }
+
+#[test]
+fn a_tangent_cannot_be_a_counter() {
+    let counting = |[x]: [Value; 1]| {
+        let rule = |_, _, dx: Value| {
+            for_loop(2, (dx.cast(DType::I64), dx), |_, (i, dx): (Value, Value)| (i + 1, dx)).1
+        };
+        vec![grad(custom_jvp(|x: Value| x, rule))(x)]
+    };
+    check_fails(counting, "f64[] 1", ErrorKind::Unsupported, "is not");
+}
+
+#[test]
+fn stop_gradient_holds_beside_a_tangent_in_a_rule() {
+    check(
+        |[x]| {
+            let beside = |x: Value, _, dx: Value| {
+                let (x, dx) = stop_gradient((x, dx));
+                x * dx
+            };
+            let beside = custom_jvp(|x: Value| x, beside);
+            let around = custom_jvp(|x: Value| x, |x, _, dx| stop_gradient(x * dx));
+            vec![grad(&beside)(x), grad(grad(&beside))(x), grad(&around)(x), grad(grad(&around))(x)]
+        },
+        "f64[] 3",
+        "f64[] 3, f64[] 0, f64[] 3, f64[] 0",
+    );
+}

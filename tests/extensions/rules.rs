@@ -144,3 +144,16 @@ fn an_effect_happens_once_for_each_member() {
     check(&logged, "f64[2] [1, 2]", "f64[2] [2, 4]");
     assert_eq!(LOG.take(), ["x [1.0]", "x [2.0]"].repeat(backends().count()));
 }
+
+#[test]
+fn an_effect_in_a_condition_happens_once_for_each_test() {
+    let logged = program(&["n"], |x| {
+        let goes_on = |x: Value| {
+            Log(b"x".into()).apply::<0>([x]);
+            x.less(2)
+        };
+        vmap(|x: Value| tfc::while_loop(x, goes_on, |x| x + 1))(x)
+    });
+    check(&logged, "f64[2] [1, 5]", "f64[2] [2, 5]");
+    assert_eq!(LOG.take(), ["x [1.0]", "x [2.0]", "x [5.0]"].repeat(backends().count()));
+}

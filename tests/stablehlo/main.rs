@@ -1,5 +1,6 @@
 //! Tests of the StableHLO importer. Every call is made by the interpreter and by native code.
 
+mod derivatives;
 mod errors;
 mod jax;
 #[expect(unused_imports, dead_code, reason = "the other tests use more of it")]

@@ -5,7 +5,7 @@ use tfc_ir::{Derivative, Diagnostic, MAX_REGION_DEPTH, Op, Region, Span};
 use tfc_runtime::ErrorKind;
 
 use super::closures::{ARGUMENT, Call, Callee, RESULT, fit, with_at, wrap};
-use super::emit::{enclose, region, types};
+use crate::compose::{enclose, region, types};
 use crate::control::{Leaf, Roles, leaves, rebuild};
 use crate::trace::{Closure, Draft, Slot, Trace};
 use crate::{Tree, Value};

@@ -1,36 +1,11 @@
-//! What the transformations share in writing IR: zeros, regions, and copies of instructions.
+//! What the transformations share in writing IR: zeros, scans, and copies of instructions.
 
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
-use tfc_ir::{
-    BinaryOp, Builder, Diagnostic, Dim, Function, InstData, Op, Region, Span, TensorType, Value,
-};
+use tfc_ir::{BinaryOp, Builder, Diagnostic, Dim, Function, InstData, Op, TensorType, Value};
 use tfc_runtime::Scalar;
 
-use crate::compose;
-
-/// A region with parameters of these `types`, and the results that `body` makes of them.
-pub(super) fn region(
-    span: Option<Span>,
-    types: &[TensorType],
-    body: impl FnOnce(&mut Builder, &[Value]) -> Result<Vec<Value>, Diagnostic>,
-) -> Result<Region, Diagnostic> {
-    let mut out = Builder::region();
-    out.set_span(span);
-    let params = types.iter().enumerate().map(|(at, ty)| out.param(&format!("p{at}"), ty.clone()));
-    let params: Vec<_> = params.try_collect()?;
-    let results = body(&mut out, &params)?;
-    out.finish(results).map(Region::new)
-}
-
-/// A region that takes `args`, which are values of `out`.
-pub(super) fn enclose(
-    out: &Builder,
-    args: &[Value],
-    body: impl FnOnce(&mut Builder, &[Value]) -> Result<Vec<Value>, Diagnostic>,
-) -> Result<Region, Diagnostic> {
-    region(out.span(), &types(out, args), body)
-}
+use crate::compose::{self, append, region, types};
 
 /// Adds an [`Op::Scan`], and gives its results.
 pub(super) fn scan(
@@ -44,16 +19,6 @@ pub(super) fn scan(
     params[carries..][..sequences].iter_mut().for_each(|ty| _ = ty.shape.remove(0));
     let body = region(out.span(), &params, body)?;
     append(out, Op::Scan { body, length, carries, sequences, reverse }, &args)
-}
-
-/// Adds an instruction, and gives its results.
-pub(super) fn append(out: &mut Builder, op: Op, args: &[Value]) -> Result<Vec<Value>, Diagnostic> {
-    let inst = out.append(op, args)?;
-    Ok(out.function()[inst].results.to_vec())
-}
-
-pub(super) fn types(out: &Builder, values: &[Value]) -> Vec<TensorType> {
-    values.iter().map(|&value| out.ty(value).clone()).collect()
 }
 
 pub(super) fn zeros(out: &mut Builder, ty: &TensorType) -> Result<Value, Diagnostic> {

@@ -5,10 +5,11 @@ use tfc_ir::{
     BinaryOp, Builder, Combiner, Derivative, Diagnostic, Function, InstData, Op, UnaryOp, Value,
 };
 
-use super::emit::{Copies, or_zeros, present, region, types};
+use super::emit::{Copies, or_zeros, present};
 use super::indexing::Combine;
 use super::marks::{Marks, Scope};
 use super::{control, einsum, elementwise, extension, indexing, is_differentiable, reduction};
+use crate::compose::{region, types};
 
 /// A value and its tangent.
 #[derive(Clone, Copy)]

@@ -30,12 +30,13 @@ pub use self::blocks::{checkpoint, custom_jvp, custom_vjp, stop_gradient};
 pub(crate) use self::closures::with_at;
 pub use self::closures::{grad, jvp, value_and_grad, value_and_grad_with_aux, vjp};
 pub use self::einsum::{Preparation, preparing};
-use self::emit::{or_zeros, region, types};
+use self::emit::or_zeros;
 use self::forward::{Dual, Mode};
 use self::marks::Marks;
 use self::tape::Tape;
 use self::transpose::Operand;
-use crate::{compose, promote};
+use crate::compose::{self, region, types};
+use crate::promote;
 
 /// A function with the parameters of `function`, whose one result must be a real scalar. It returns
 /// that, and then its gradient in each of the parameters at the positions `wrt`.

@@ -2,7 +2,8 @@
 
 use tfc_ir::{Builder, Derivative, Diagnostic, Op, Region};
 
-use super::function::{Batch, Item, append, flags, items};
+use super::function::{Batch, Item, flags, items};
+use crate::compose::append;
 
 impl Batch {
     pub(super) fn block(
@@ -13,13 +14,8 @@ impl Batch {
         args: &[Item],
     ) -> Result<Vec<Item>, Diagnostic> {
         // Each element has a tangent of its own for every operand that a rule covers.
-        let covered = match derivative {
-            Derivative::Zero | Derivative::Recomputed => 0,
-            Derivative::Forward(rule) => rule.params().len() - args.len() - body.results().len(),
-            Derivative::Reverse(rule) => rule.results().len(),
-        };
         let mut batched = flags(args);
-        batched[..covered].fill(true);
+        batched[..derivative.covered(body)].fill(true);
         let (span, body) = (b.span(), self.draft(body, &batched, b.span())?);
         let mut returned = flags(&body.results);
         let mut batched_rule = |rule: &Region| {

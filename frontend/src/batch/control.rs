@@ -8,9 +8,9 @@ use itertools::{Itertools, izip};
 use tfc_ir::{Builder, Combiner, Diagnostic, Function, Op, Region, Span, Value};
 use tfc_runtime::Scalar;
 
-use super::function::{Batch, Draft, Item, append, flags, items, values};
+use super::function::{Batch, Draft, Item, flags, items, values};
 use super::rules::move_axis;
-use crate::compose;
+use crate::compose::{self, append};
 
 impl Batch {
     pub(super) fn branch(
@@ -73,7 +73,7 @@ impl Batch {
         let op = if !test.results[0].is_batched {
             let body = turn.finish(self, &batched)?;
             Op::While { condition: test.finish(self, &[false])?, body }
-        } else if is_harmless(body) {
+        } else if is_harmless(body) && !condition.has_op(&is_observable) {
             batched[..carries].fill(true);
             self.while_any(condition, body, &batched, b.span())?
         } else {
@@ -171,4 +171,9 @@ fn is_harmless(region: &Function) -> bool {
             !matches!(inst.op, Op::Check { .. } | Op::While { .. } | Op::Extension(_))
                 && inst.op.regions().all(|inner| is_harmless(inner))
         })
+}
+
+/// Whether it would show if `op` ran again on the same operands. A check only holds again.
+fn is_observable(op: &Op) -> bool {
+    matches!(op, Op::Extension(extension) if extension.has_effect())
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use tfc_ir::{Builder, Diagnostic, Dim, Function, Op, Region, Span, TensorType, Value};
 
-use crate::compose;
+use crate::compose::{self, append};
 
 /// A batch with this many elements.
 #[derive(Clone, Copy)]
@@ -55,12 +55,6 @@ pub(super) fn flags(items: &[Item]) -> Vec<bool> {
 
 pub(super) fn items(values: Vec<Value>, flags: &[bool]) -> Vec<Item> {
     values.into_iter().zip(flags).map(|(value, &is_batched)| Item { value, is_batched }).collect()
-}
-
-/// Adds an instruction, and gives its results.
-pub(super) fn append(b: &mut Builder, op: Op, args: &[Value]) -> Result<Vec<Value>, Diagnostic> {
-    let inst = b.append(op, args)?;
-    Ok(b.function()[inst].results.to_vec())
 }
 
 /// A batched region whose results are yet to be settled.

@@ -7,8 +7,8 @@ use tfc_ir::{
 };
 use tfc_runtime::{DType, Scalar};
 
-use super::function::{Batch, Item, append, flags, values};
-use crate::compose;
+use super::function::{Batch, Item, flags, values};
+use crate::compose::{self, append};
 
 impl Batch {
     /// Adds `op` on `args`, of which some are batched.

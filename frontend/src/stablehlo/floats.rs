@@ -61,15 +61,28 @@ pub(super) fn log2(b: &mut Builder, x: Value) -> Result<Value, Diagnostic> {
     b.binary(Add, whole, fraction)
 }
 
-/// `1 / (1 + e^-x)`
-pub(super) fn logistic(b: &mut Builder, x: Value) -> Result<Value, Diagnostic> {
+/// `1 / (1 + e^-x)`. The power overflows far below zero, so the slope comes from the result.
+pub(super) fn logistic(
+    im: &mut Importer,
+    _: &Operation,
+    args: &[Value],
+) -> Result<Value, Diagnostic> {
+    let ([x], b) = (operands(args)?, im.builder());
     let dtype = common_dtype(b, &[x], &[Kind::Float, Kind::Complex])?;
     let x = compose::convert(b, x, accumulator(dtype))?;
-    let (one, negated) = (1.beside(b, x)?, b.unary(Neg, x)?);
-    let power = b.unary(Exp, negated)?;
-    let divisor = b.binary(Add, one, power)?;
-    let result = b.binary(Div, one, divisor)?;
-    compose::convert(b, result, dtype)
+    let value = |b: &mut Builder, [x]: [Value; 1]| {
+        let (one, negated) = (1.beside(b, x)?, b.unary(Neg, x)?);
+        let power = b.unary(Exp, negated)?;
+        let divisor = b.binary(Add, one, power)?;
+        b.binary(Div, one, divisor)
+    };
+    let result = im.with_derivative([x], value, |b, _, y, [dx]| {
+        let one = 1.beside(b, y)?;
+        let complement = b.binary(Sub, one, y)?;
+        let slope = b.binary(Mul, y, complement)?;
+        b.binary(Mul, dx, slope)
+    })?;
+    compose::convert(im.builder(), result, dtype)
 }
 
 /// The inverse of `erf`, by Halley's method, each step of which triples the correct digits.
@@ -163,9 +176,19 @@ pub(super) fn rank_in_total_order(b: &mut Builder, x: Value) -> Result<Value, Di
     b.binary(Xor, bits, flips)
 }
 
+pub(super) fn next_after(
+    im: &mut Importer,
+    _: &Operation,
+    args: &[Value],
+) -> Result<Value, Diagnostic> {
+    let args = operands(args)?;
+    common_dtype(im.builder(), &args, &[Kind::Float])?;
+    im.with_derivative(args, neighbour, |_, _, _, [dx, _]| Ok(dx))
+}
+
 /// The neighbour of `x` on the side of `goal`.
-pub(super) fn next_after(b: &mut Builder, x: Value, goal: Value) -> Result<Value, Diagnostic> {
-    let dtype = common_dtype(b, &[x, goal], &[Kind::Float])?;
+fn neighbour(b: &mut Builder, [x, goal]: [Value; 2]) -> Result<Value, Diagnostic> {
+    let dtype = b.ty(x).dtype;
     let format = Format::of(dtype);
     let bits = b.push(Op::Bitcast(format.bits), &[x])?;
     let (rises, positive) = (b.compare(Lt, x, goal)?, b.compare(Gt, x, 0)?);
@@ -200,7 +223,19 @@ pub(super) fn reduce_precision(
     if exponent_bits == 0 {
         return Err(malformed("the exponent needs at least one bit"));
     }
+    let value = |b: &mut Builder, [x]: [Value; 1]| shortened(b, x, dropped, exponent_bits);
+    im.with_derivative([x], value, |_, _, _, [dx]| Ok(dx))
+}
 
+/// `x` without the last `dropped` bits of its mantissa, and in the range of `exponent_bits`.
+fn shortened(
+    b: &mut Builder,
+    x: Value,
+    dropped: u32,
+    exponent_bits: u32,
+) -> Result<Value, Diagnostic> {
+    let dtype = b.ty(x).dtype;
+    let format = Format::of(dtype);
     let mut bits = b.push(Op::Bitcast(format.bits), &[x])?;
     if dropped > 0 {
         // Just under half a unit rounds ties down, and the last kept bit makes that "to even".

@@ -17,10 +17,19 @@ use crate::compose;
 /// A rounded result, and what it lacks of the exact one.
 type Pair = (Value, Value);
 
-/// For `f64` the result is exact only while the parts of the product neither overflow nor underflow.
 pub(super) fn fma(im: &mut Importer, _: &Operation, args: &[Value]) -> Result<Value, Diagnostic> {
-    let ([x, y, z], b) = (operands(args)?, im.builder());
-    let dtype = common_dtype(b, args, &[Kind::Float])?;
+    let args = operands(args)?;
+    common_dtype(im.builder(), &args, &[Kind::Float])?;
+    im.with_derivative(args, rounded_once, |b, [x, y, _], _, [dx, dy, dz]| {
+        let (by_x, by_y) = (b.binary(Mul, dx, y)?, b.binary(Mul, x, dy)?);
+        let by_product = b.binary(Add, by_x, by_y)?;
+        b.binary(Add, by_product, dz)
+    })
+}
+
+/// For `f64` the result is exact only while the parts of the product neither overflow nor underflow.
+fn rounded_once(b: &mut Builder, [x, y, z]: [Value; 3]) -> Result<Value, Diagnostic> {
+    let dtype = b.ty(x).dtype;
     if dtype != DType::F64 {
         // The product of two narrower floats is exact.
         let [x, y, z] = [x, y, z].map(|narrow| compose::convert(b, narrow, DType::F64));

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::mem;
 
 use itertools::Itertools;
-use tfc_ir::{Builder, Diagnostic, Dim, Function, Guard, Op, Relation, TensorType, Value};
+use tfc_ir::{
+    Builder, Derivative, Diagnostic, Dim, Function, Guard, Op, Relation, TensorType, Value,
+};
 use tfc_runtime::ErrorKind;
 
 use super::Functions;
@@ -15,6 +17,7 @@ use super::frames::{Frames, Held};
 use super::rules::{self, Rule};
 use super::symbols::Symbols;
 use super::syntax::{Block, Operation, Type, Use, malformed, unsupported};
+use crate::compose;
 
 /// How deep calls and regions may nest in each other.
 const MAX_DEPTH: usize = 100;
@@ -43,6 +46,8 @@ pub(super) struct Importer<'m> {
     pub frames: Frames,
     /// What the module has said so far of the sizes of its parameters.
     pub symbols: Symbols,
+    /// Whether a function of scalars is open, which can hold no [`Op::Block`].
+    pub is_in_scalar_region: bool,
     functions: &'m Functions<'m>,
     /// The names in each open block of the function that is being imported.
     scopes: Vec<HashMap<String, Vec<Item>>>,
@@ -59,7 +64,15 @@ impl<'m> Importer<'m> {
     ) -> Result<(Function, Symbols), Diagnostic> {
         let params = builder.function().params().iter().map(|param| param.value).collect_vec();
         let (frames, symbols) = (Frames::new(builder), Symbols::default());
-        let mut importer = Self { frames, symbols, functions, scopes: vec![], depth: 0, ops: 0 };
+        let mut importer = Self {
+            frames,
+            symbols,
+            is_in_scalar_region: false,
+            functions,
+            scopes: vec![],
+            depth: 0,
+            ops: 0,
+        };
         let results = importer.block(body, &importer.hold(params))?;
         Ok((importer.frames.close(&results)?.finish()?, importer.symbols))
     }
@@ -87,9 +100,26 @@ impl<'m> Importer<'m> {
 
     /// Adds an op with any number of results, and returns those.
     pub fn append(&mut self, op: Op, args: &[Value]) -> Result<Vec<Value>, Diagnostic> {
-        let builder = self.builder();
-        let inst = builder.append(op, args)?;
-        Ok(builder.function()[inst].results.to_vec())
+        compose::append(self.builder(), op, args)
+    }
+
+    /// Adds what `value` makes of `args`, which have its type. Its derivative is what `tangent`
+    /// makes of them, the result and their tangents, except in a function of scalars.
+    pub fn with_derivative<const N: usize>(
+        &mut self,
+        args: [Value; N],
+        value: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value, Diagnostic>,
+        tangent: impl FnOnce(&mut Builder, [Value; N], Value, [Value; N]) -> Result<Value, Diagnostic>,
+    ) -> Result<Value, Diagnostic> {
+        if self.is_in_scalar_region {
+            return value(self.builder(), args);
+        }
+        let b = self.builder();
+        let body = compose::enclose(b, &args, |b, params| Ok(vec![value(b, operands(params)?)?]))?;
+        let rule = compose::enclose(b, &[&args[..], &args[..1], &args].concat(), |b, params| {
+            Ok(vec![tangent(b, operands(&params[..N])?, params[N], operands(&params[N + 1..])?)?])
+        })?;
+        b.push(Op::Block { body, derivative: Derivative::Forward(rule) }, &args)
     }
 
     pub fn lookup(&self, operand: &Use) -> Result<&Item, Diagnostic> {

@@ -164,7 +164,9 @@ pub(super) fn scalar_region<'m>(
         other => Err(malformed(format!("the region must take scalars, but takes {other}"))),
     });
     let params = im.frames.open(&types.collect::<Result<Vec<_>, _>>()?)?;
+    let outer = std::mem::replace(&mut im.is_in_scalar_region, true);
     let results = import(im, body, &params)?;
+    im.is_in_scalar_region = outer;
     let draft = im.frames.close(&results)?;
     if draft.captures() {
         return Err(unsupported("a region that uses a variable from outside"));

@@ -36,6 +36,17 @@ impl Derivative {
         }
     }
 
+    /// How many operands the rule speaks for, in a block with this `body`.
+    pub fn covered(&self, body: &Region) -> usize {
+        match self {
+            Self::Zero | Self::Recomputed => 0,
+            Self::Forward(rule) => {
+                rule.params().len().saturating_sub(body.params().len() + body.results().len())
+            }
+            Self::Reverse(rule) => rule.results().len(),
+        }
+    }
+
     pub(super) fn rule_mut(&mut self) -> Option<&mut Region> {
         match self {
             Self::Zero | Self::Recomputed => None,
@@ -55,7 +66,7 @@ impl Rule<'_> {
         let operands = self.operands;
         let results = self.enter("the body", body, operands)?;
         self.guards.extend_from_slice(body.guards());
-        let first = |count: usize| &operands[..count.min(operands.len())];
+        let covered = &operands[..derivative.covered(body).min(operands.len())];
         let mut fit = |rule: &Region, given: &[Operand], wanted: &[Operand]| {
             let returned = self.enter("the rule", rule, &[operands, &results, given].concat())?;
             self.check_count("the rule", &returned, wanted.len())?;
@@ -63,11 +74,8 @@ impl Rule<'_> {
         };
         match derivative {
             Derivative::Zero | Derivative::Recomputed => {}
-            Derivative::Forward(rule) => {
-                let tangents = rule.params().len().saturating_sub(operands.len() + results.len());
-                fit(rule, first(tangents), &results)?;
-            }
-            Derivative::Reverse(rule) => fit(rule, &results, first(rule.results().len()))?,
+            Derivative::Forward(rule) => fit(rule, covered, &results)?,
+            Derivative::Reverse(rule) => fit(rule, &results, covered)?,
         }
         Ok(results.iter().map(|result| result.ty.clone()).collect())
     }

@@ -9,9 +9,10 @@ use tfc_ir::{Builder, Derivative, Diagnostic, Dim, Op, Region, Value};
 
 pub(super) use self::counted::stride;
 pub(super) use self::ruled::{check_repeatable, ruled};
-use super::emit::{self, append, enclose};
+use super::emit;
 use super::forward::{self, Dual, Mode, Step};
 use super::marks::Scope;
+use crate::compose::{append, enclose};
 
 pub(super) fn branch(
     out: &mut Builder,
@@ -66,8 +67,9 @@ pub(super) fn repeat(
     active: Scope,
 ) -> Result<Vec<Dual>, Diagnostic> {
     let carries = region.results().len();
-    if let Some(turns) = counted::turns(out.function(), &Dual::values(step.args), condition, region)
-    {
+    let counted = counted::turns(out.function(), &Dual::values(step.args), condition, region);
+    if let Some((turns, guards)) = counted {
+        guards.into_iter().try_for_each(|guard| out.guard(guard))?;
         return scan(out, step, region, active, (turns, false), [carries, 0]);
     }
     let [inputs, outputs] = loop_tangents(step, region, active, carries);

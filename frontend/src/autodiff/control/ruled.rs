@@ -4,10 +4,11 @@ use itertools::Itertools;
 use tfc_ir::{Builder, Derivative, Diagnostic, Function, Op, Region, Value};
 use tfc_runtime::ErrorKind;
 
-use crate::autodiff::emit::{add, append, enclose, region, types, zeros};
+use crate::autodiff::emit::{add, zeros};
 use crate::autodiff::forward::{self, Dual, Mode, Step};
 use crate::autodiff::marks::Marks;
 use crate::autodiff::tape::pull_back;
+use crate::compose::{append, enclose, region, types};
 
 /// The block stays, so that its rule holds at every order.
 pub(in crate::autodiff) fn ruled(
@@ -19,11 +20,7 @@ pub(in crate::autodiff) fn ruled(
     let operands = Dual::values(step.args);
     let results = append(out, step.inst.op.clone(), &operands)?;
     let primals = [operands, results.clone()].concat();
-    let (rule, covered) = match derivative {
-        Derivative::Forward(rule) => (rule, rule.params().len() - primals.len()),
-        Derivative::Reverse(rule) => (rule, rule.results().len()),
-        Derivative::Zero | Derivative::Recomputed => unreachable!("it has no rule"),
-    };
+    let (rule, covered) = (derivative.rule().expect("it has a rule"), derivative.covered(body));
     let mut by_rule = vec![None; results.len()];
     if step.args[..covered].iter().any(|arg| arg.tangent.is_some()) {
         let given = step.args[..covered].iter().map(|arg| arg.tangent_or_zeros(out));

@@ -11,6 +11,7 @@ use tfc_ir::{
 use tfc_runtime::{DType, Scalar};
 
 use super::{Factor, Step, combine};
+use crate::autodiff::formula::formula;
 use crate::compose;
 
 /// What the weights of all operands are made from.
@@ -30,8 +31,9 @@ struct Terms<'a> {
 
 /// Which terms an element of the result owes its value to.
 enum Credit {
-    /// All, each by its share of this logarithm of their sum.
-    Shared { total: Factor },
+    /// All, each by its share of their sum, whose logarithm is `largest + excess`. Adding those two
+    /// would round the excess away beside large terms.
+    Shared { largest: Factor, excess: Factor },
     /// The one whose number is `winner`.
     First { numbers: Factor, winner: Factor },
 }
@@ -63,8 +65,10 @@ impl<'a> Weights<'a> {
         let own = terms.factors[position].labels.iter().copied();
         let labels = chain!(own, terms.step.spec.labels()).unique().collect_vec();
         let value = match &self.credit {
-            Credit::Shared { total } => {
-                let args = [terms.all(b, &labels)?, terms.spread(b, total, &labels)?];
+            Credit::Shared { largest, excess } => {
+                let args = [terms.all(b, &labels)?, terms.spread(b, largest, &labels)?];
+                let shifted = b.push(Op::Binary(BinaryOp::Sub), &args)?;
+                let args = [shifted, terms.spread(b, excess, &labels)?];
                 let log_share = b.push(Op::Binary(BinaryOp::Sub), &args)?;
                 b.push(Op::Unary(UnaryOp::Exp), &[log_share])?
             }
@@ -93,13 +97,19 @@ impl<'a> Weights<'a> {
 impl Terms<'_> {
     /// Where all terms are -inf their total counts as 0, so that each has the share 0, not NaN.
     fn shares(&self, b: &mut Builder, kept: Vec<Label>) -> Result<Credit, Diagnostic> {
-        let total = self.step.contract(b, &self.factors, &kept)?;
-        let nothing = self.step.semiring.zero(self.dtype);
-        let nothing = compose::splat(b, nothing, self.dtype, &self.shape(&kept))?;
-        let is_empty = b.push(Op::Compare(CompareOp::Eq), &[total, nothing])?;
-        let zeros = self.zeros(b, &kept)?;
-        let value = b.push(Op::Select, &[is_empty, zeros, total])?;
-        Ok(Credit::Shared { total: Factor { value, labels: kept } })
+        let labels = chain!(kept.clone(), self.step.spec.labels()).unique().collect_vec();
+        let axes = (kept.len()..labels.len()).collect_vec();
+        let all = self.all(b, &labels)?;
+        let largest = b.push(Op::Reduce { combiner: Combiner::Max, axes: axes.clone() }, &[all])?;
+        let value = formula(b, [largest], |[x]| x.replace(x.equals(f64::NEG_INFINITY), 0.0))?;
+        let largest = Factor { value, labels: kept.clone() };
+
+        let shift = self.spread(b, &largest, &labels)?;
+        let value = formula(b, [all, shift], |[all, shift]| {
+            let sum = (all - shift).unary(UnaryOp::Exp).sum(&axes);
+            sum.replace(sum.equals(0.0), 1.0).unary(UnaryOp::Log)
+        })?;
+        Ok(Credit::Shared { largest, excess: Factor { value, labels: kept } })
     }
 
     /// The best term is sought anew: the einsum's own result may be regrouped, and then equal none.

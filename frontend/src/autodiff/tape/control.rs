@@ -9,10 +9,10 @@ use tfc_runtime::ErrorKind;
 
 use super::{Backward, Change, Recording, Tape};
 use crate::autodiff::control::{check_repeatable, stride};
-use crate::autodiff::emit::{self, Copies, append, enclose, or_zeros, present, refill, zeros};
+use crate::autodiff::emit::{self, Copies, or_zeros, present, refill, zeros};
 use crate::autodiff::marks::Scope;
 use crate::autodiff::transpose::not_linear;
-use crate::compose;
+use crate::compose::{self, append, enclose};
 
 type Values = Vec<Option<Value>>;
 
@@ -27,6 +27,7 @@ enum Kind<'a> {
     Scan(Loop<'a>),
     /// A block, which stores nothing.
     Block {
+        op: &'a Op,
         tape: Tape<'a>,
         /// Whether a loop's body plays it and no other, and so keeps it from the forward pass.
         is_apart: bool,
@@ -54,7 +55,8 @@ impl<'a> Nested<'a> {
                 let mut changes = vec![Change::Never; inst.args.len()];
                 changes[..carries].fill(Change::Carried);
                 changes[carries..][..sequences].fill(Change::Passed);
-                let counters = (0..carries).filter_map(|at| Some((at, stride(body, at)?)));
+                let known = (0..carries).filter(|&at| !linear(0).has(body.params()[at].value));
+                let counters = known.filter_map(|at| Some((at, stride(body, at)?)));
                 let counters = counters.collect_vec();
                 counters.iter().for_each(|&(at, _)| changes[at] = Change::Passed);
                 let mut tape = Tape::of_region(body, linear(0), &changes)?;
@@ -70,7 +72,8 @@ impl<'a> Nested<'a> {
             Op::Block { derivative: Derivative::Reverse(_), .. } => return Ok(None),
             Op::Block { body, .. } => {
                 check_repeatable(body)?;
-                (Kind::Block { tape: Tape::new(body, linear(0))?, is_apart: false }, Vec::new())
+                let tape = Tape::new(body, linear(0))?;
+                (Kind::Block { op: &inst.op, tape, is_apart: false }, Vec::new())
             }
             Op::While { .. } => {
                 let message = "reverse mode cannot go through a while loop whose turns are not \
@@ -97,12 +100,20 @@ impl<'a> Nested<'a> {
         let values = match &self.kind {
             Kind::If(branches) => branches.record(out, args, linear)?,
             Kind::Scan(scan) => scan.record(out, args, linear)?,
-            Kind::Block { tape, .. } => {
+            Kind::Block {
+                op: Op::Block { derivative: Derivative::Recomputed, .. }, tape, ..
+            } => {
                 let body = enclose(out, &present(args), |out, params| {
                     let args = refill(args, &mut params.iter().copied());
                     Ok(known_results(&tape.record(out, &args)?, linear))
                 })?;
                 append(out, Op::Block { body, derivative: Derivative::Recomputed }, &present(args))?
+            }
+            // The block stays whole, so that its known results keep their rule at the next order.
+            Kind::Block { op, tape, .. } => {
+                let args = instantiated(out, tape, args, &(0..args.len()).collect_vec())?;
+                let results = append(out, Op::clone(op), &args)?.into_iter().zip(linear);
+                results.filter_map(|(result, &is_linear)| (!is_linear).then_some(result)).collect()
             }
         };
         let mut values = values.into_iter();
@@ -121,8 +132,11 @@ impl<'a> Nested<'a> {
         match &self.kind {
             Kind::If(branches) => branches.play(out, step, stored),
             Kind::Scan(scan) => scan.play(out, step, stored, totals),
-            Kind::Block { tape, is_apart: false } => recompute(out, tape, step, totals),
-            Kind::Block { tape, is_apart: true } => {
+            Kind::Block { op: Op::Block { derivative: Derivative::Zero, .. }, tape, .. } => {
+                stopped(out, tape, step)
+            }
+            Kind::Block { tape, is_apart: false, .. } => recompute(out, tape, step, totals),
+            Kind::Block { tape, is_apart: true, .. } => {
                 let so_far = step.inst.args.iter().map(|&arg| totals.take(arg)).collect_vec();
                 let stored = tape.record(out, &step.known())?.stored;
                 tape.play(out, &step.known(), &stored, &step.cotangents, &so_far)
@@ -149,7 +163,7 @@ fn known_results(recording: &Recording, linear: &[bool]) -> Vec<Value> {
     results.filter_map(|(&result, &is_linear)| result.filter(|_| !is_linear)).collect()
 }
 
-/// The cotangents of the parameters of `tape` at `positions`, even those that are zero.
+/// What `totals` has for the parameters of `tape` at `positions`, and zeros where it has nothing.
 fn instantiated(
     out: &mut Builder,
     tape: &Tape,
@@ -289,7 +303,7 @@ impl Loop<'_> {
             carried.push(step.take_total(out, totals, at)?);
         }
         for &(at, stride) in &self.counters {
-            let start = known[at].expect("an integer is not linear");
+            let start = known[at].expect("a counter is not linear");
             let turns = counter_like(out, start, self.length)?;
             let stride = counter_like(out, start, stride)?;
             let distance = out.push(Op::Binary(BinaryOp::Mul), &[turns, stride])?;
@@ -360,4 +374,20 @@ fn recompute(
         *stack = compose::reshape(out, *stack, shape)?;
     }
     Ok(placed(known.len(), &returned, terms))
+}
+
+/// Both sweeps of a block whose results count as constants, inside another such block.
+fn stopped(out: &mut Builder, tape: &Tape, step: &Backward) -> Result<Values, Diagnostic> {
+    let known = step.known();
+    let linear = known.iter().positions(Option::is_none).collect_vec();
+    let operands = [present(&known), present(&step.cotangents)].concat();
+    let body = enclose(out, &operands, |out, params| {
+        let params = &mut params.iter().copied();
+        let [args, cotangents] = [&known, &step.cotangents].map(|x| refill(x, params));
+        let stored = tape.record(out, &args)?.stored;
+        let totals = tape.play(out, &args, &stored, &cotangents, &[])?;
+        instantiated(out, tape, &totals, &linear)
+    })?;
+    let terms = append(out, Op::Block { body, derivative: Derivative::Zero }, &operands)?;
+    Ok(placed(known.len(), &linear, terms))
 }
