@@ -1,7 +1,6 @@
 //! What the transformations share in writing IR: zeros, scans, and copies of instructions.
 
 use cranelift_entity::SecondaryMap;
-use itertools::Itertools;
 use tfc_ir::{BinaryOp, Builder, Diagnostic, Dim, Function, InstData, Op, TensorType, Value};
 use tfc_runtime::Scalar;
 
