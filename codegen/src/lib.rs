@@ -66,7 +66,7 @@ fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executab
         host::generate(plan, &interface, &Assignment::new(backend, plan, &target), purpose)?;
     let code = emit_all(&module, target.isa, threads, |emitter, f| emitter.machine_code(f))?;
     let (image, starts) = link::link(&module.data, code);
-    let [shapes, prepare, run] = module.entries.map(|function| starts[function]);
+    let [shapes, run] = module.entries.map(|function| starts[function]);
     let summaries = module.summaries.into_iter().map(|(stages, summary)| {
         (stages.into_iter().map(|stage| Timed::Kernel(starts[stage])).collect(), summary)
     });
@@ -80,7 +80,7 @@ fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executab
         failures: module.failures,
         sites,
         signature: interface.signature,
-        entries: abi::Entries { shapes, prepare, run },
+        entries: abi::Entries { shapes, run },
         scratch_bytes: module.scratch_bytes,
         arena: interface::describe_arena(plan),
     };

@@ -24,8 +24,8 @@ pub struct Routine {
 pub struct Module {
     pub functions: PrimaryMap<FunctionId, Routine>,
     pub data: Data,
-    /// The functions `shapes`, `prepare` and `run`.
-    pub entries: [FunctionId; 3],
+    /// The functions `shapes` and `run`.
+    pub entries: [FunctionId; 2],
     /// What each status that they return means.
     pub failures: Vec<Failure>,
     /// Each place where they run an extension op, and what a profile says of it.

@@ -1,6 +1,6 @@
 //! The contract between generated code and the runtime.
 //!
-//! An image exports the three functions of [`Entries`]. Its code holds no absolute address and
+//! An image exports the two functions of [`Entries`]. Its code holds no absolute address and
 //! allocates nothing: it finds its data, its buffers and the runtime through a [`Context`].
 
 use std::fmt::Display;
@@ -11,7 +11,7 @@ use crate::DType;
 
 /// Raised when a change here would break code that was generated before it. Appending to
 /// [`Context`] or [`Functions`] needs that too, so that an older runtime refuses newer code.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// The alignment of the arena, of scratch memory and of every buffer within them.
 pub const ALIGNMENT: usize = 64;
@@ -95,8 +95,6 @@ pub type Kernel = unsafe extern "C" fn(
 pub struct Entries {
     /// A [`Shapes`] function.
     pub shapes: usize,
-    /// A [`Prepare`] function.
-    pub prepare: usize,
     /// A [`Run`] function.
     pub run: usize,
 }
@@ -106,12 +104,8 @@ pub struct Entries {
 pub type Shapes =
     unsafe extern "C" fn(context: *const Context, report: *mut Report, extents: *mut i64) -> i64;
 
-/// Does the work that is the same for every slice, and returns a status.
-pub type Prepare = unsafe extern "C" fn(context: *const Context, report: *mut Report) -> i64;
-
-/// Computes the slices `first..end` of the results, and returns a status.
-pub type Run =
-    unsafe extern "C" fn(context: *const Context, report: *mut Report, first: i64, end: i64) -> i64;
+/// Computes the results, and returns a status.
+pub type Run = unsafe extern "C" fn(context: *const Context, report: *mut Report) -> i64;
 
 /// The status of a function that has done its work. A positive status is one more than the index of
 /// a [`Failure`].
@@ -132,8 +126,6 @@ pub const MAX_CHECK_VALUES: usize = 16;
 pub struct Report {
     /// The size of the arena, from [`Shapes`].
     pub arena_bytes: i64,
-    /// The number of slices, likewise.
-    pub slices: i64,
     /// The values for the message of a [`Failure`].
     pub values: [i64; MAX_CHECK_VALUES],
 }
@@ -225,6 +217,6 @@ pub fn tile_index(dtype: DType, vectors: usize, rows: usize) -> Option<usize> {
 const _: () = {
     assert!(size_of::<usize>() == 8, "generated code assumes 64-bit addresses");
     assert!(size_of::<Context>() == 72 && size_of::<Launch>() == 24);
-    assert!(size_of::<Report>() == 144 && size_of::<TileArgs>() == 104);
+    assert!(size_of::<Report>() == 136 && size_of::<TileArgs>() == 104);
     assert!(size_of::<Functions>() == 8 * 132);
 };

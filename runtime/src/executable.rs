@@ -306,12 +306,7 @@ impl Executable {
         // SAFETY: the guards hold for these sizes. Each buffer has the type and layout that the code
         // was compiled for and outlives the call, and no other tensor shares an output's memory.
         // The arena and the scratch memory are as large as the code asked.
-        let status = unsafe {
-            match (loaded.prepare)(&context, &mut report) {
-                abi::STATUS_OK => (loaded.run)(&context, &mut report, 0, sizes.report.slices),
-                failed => failed,
-            }
-        };
+        let status = unsafe { (loaded.run)(&context, &mut report) };
         extensions.failure.take().map_or_else(|| self.outcome(status, &report), Err)?;
         for (index, replacement) in replacements {
             *outputs[index].borrow_mut() = replacement;

@@ -17,7 +17,6 @@ pub(crate) struct Loaded {
     /// The op at each of the manifest's sites.
     pub linked: Vec<Linked>,
     pub shapes: abi::Shapes,
-    pub prepare: abi::Prepare,
     pub run: abi::Run,
 }
 
@@ -34,7 +33,7 @@ pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
     let Some(&tiles) = tile::table(*isa) else {
         return refuse(format!("the code needs {isa} instructions, which this processor lacks"));
     };
-    if [entries.shapes, entries.prepare, entries.run].iter().any(|&entry| entry >= image.len()) {
+    if [entries.shapes, entries.run].iter().any(|&entry| entry >= image.len()) {
         return Err(Error::new(ErrorKind::Format, "an entry point lies outside the code"));
     }
     let linked = manifest.sites.iter().map(|site| Linked::new(&site.family, &site.payload));
@@ -51,15 +50,14 @@ pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
     let at = |offset: usize| image[offset..].as_ptr();
     // SAFETY: the addresses are not null, which is all that a function pointer needs in order to
     // exist. Whoever calls one vouches for the code.
-    let (shapes, prepare, run) = unsafe {
+    let (shapes, run) = unsafe {
         (
             std::mem::transmute::<*const u8, abi::Shapes>(at(entries.shapes)),
-            std::mem::transmute::<*const u8, abi::Prepare>(at(entries.prepare)),
             std::mem::transmute::<*const u8, abi::Run>(at(entries.run)),
         )
     };
     let functions = Functions { launch, tiles, sin, cos, extension: extension::enter };
-    Ok(Loaded { image, functions, linked, shapes, prepare, run })
+    Ok(Loaded { image, functions, linked, shapes, run })
 }
 
 /// A launch in progress, which its threads share.

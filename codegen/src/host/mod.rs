@@ -60,8 +60,7 @@ pub fn generate(
             "the program is too big: an offset overflows 64 bits",
         ));
     }
-    let entries =
-        [shapes, prepare(), run].map(|function| functions.push(Routine { function, emitter }));
+    let entries = [shapes, run].map(|function| functions.push(Routine { function, emitter }));
     let failures = failures.into_inner().into_iter().collect();
     let profiled = launched.into_iter().filter(|_| purpose == Purpose::Profile);
     let summaries = profiled.map(|(stages, step)| (stages, Summary::of(step, emitters))).collect();
@@ -94,15 +93,6 @@ fn shapes(
         extents.at(8 * index).store(refusals.checked(extent));
     }
     report.at(offset_of!(Report, arena_bytes)).store(refusals.checked(arena_bytes));
-    report.at(offset_of!(Report, slices)).store(code.index(1));
     code.return_value(context.like(abi::STATUS_OK));
     code.finish("shapes".into(), String::new())
-}
-
-/// The `prepare` function. A plan has one slice, so no work is shared between slices.
-fn prepare() -> Function {
-    let code = Code::default();
-    let [context, _report] = code.params();
-    code.return_value(context.like(abi::STATUS_OK));
-    code.finish("prepare".into(), String::new())
 }

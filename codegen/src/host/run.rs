@@ -27,7 +27,7 @@ pub(super) fn generate<'p>(
     purpose: Purpose,
 ) -> Result<(Function, Kernels<'p>), Diagnostic> {
     let code = Code::default();
-    let [context, report, first_slice, end_slice] = code.params();
+    let [context, report] = code.params();
     let frame = Frame::new(shared, context);
     let refusals = Refusals { frame: &frame, report, failures };
     let host = Host {
@@ -38,7 +38,7 @@ pub(super) fn generate<'p>(
         purpose,
         kernels: RefCell::new(Ok(Kernels::default())),
     };
-    code.for_each(first_slice..end_slice, 1, |_| host.steps(&plan.body.steps, &Buffers::OfCall));
+    host.steps(&plan.body.steps, &Buffers::OfCall);
     code.return_value(context.like(abi::STATUS_OK));
     Ok((code.finish("run".into(), String::new()), host.kernels.into_inner()?))
 }
