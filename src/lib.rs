@@ -59,7 +59,7 @@ pub use tfc_ir::{Dim, Order, Semiring};
 pub use tfc_passes::{Math, Objective, Progress};
 pub use tfc_runtime::{
     Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar, Signature,
-    Tensor, bf16, f16, file, npy, npz,
+    Tensor, bf16, f16, file, npy, npz, pool, storage,
 };
 
 pub use crate::disk::DiskCache;
@@ -82,6 +82,10 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust-api.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/storage.md")]
+struct Storage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/extensions.md")]

@@ -30,6 +30,8 @@ pub enum ErrorKind {
     Format,
     /// The operating system refused a read or a write.
     Io,
+    /// Memory cannot be used as asked: it is misaligned, read-only or shared, for instance.
+    Storage,
     /// The memory that was needed could not be had.
     OutOfMemory,
     /// The request is well formed, but this build or machine cannot serve it.

@@ -36,6 +36,6 @@ pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::executable::Executable;
 pub use crate::scalar::{Element, Scalar};
 pub use crate::signature::{Extent, Port, Signature};
-pub use crate::tensor::Tensor;
+pub use crate::tensor::{Tensor, storage};
 #[doc(hidden)]
 pub use crate::timing::Timed;

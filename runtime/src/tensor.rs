@@ -1,25 +1,25 @@
-//! Tensors: strided views of shared allocations. Each view is checked once, in
-//! [`Tensor::new`], so readers and generated code can trust its strides.
+//! Tensors: strided views of shared allocations. Each view is checked once, when it is
+//! made, so readers and generated code can trust its strides.
 
 mod display;
 mod gather;
 mod layout;
 #[cfg(feature = "ndarray")]
 mod ndarray;
-mod storage;
+pub mod storage;
 
 use std::ops::RangeBounds;
 
 use self::layout::{Layout, List, PerAxis};
-use self::storage::{Allocation, Storage};
+use self::storage::{Access, Allocation, Placement, Storage};
 use crate::pool::{self, Block};
 use crate::{DType, Element, Error, ErrorKind, Result, Scalar};
 
 /// An n-dimensional array of one [`DType`].
 ///
 /// Clones and views share their source's memory, which lives as long as any of
-/// them and is never written while shared. Wherever elements are listed, they are in
-/// row-major order of their indices, whatever their order in memory.
+/// them and is written only by who holds them all: see [`storage`]. Wherever elements are
+/// listed, they are in row-major order of their indices, whatever their order in memory.
 ///
 /// ```
 /// use tfc_runtime::Tensor;
@@ -44,7 +44,7 @@ impl Tensor {
         if elements.len() != layout.len() {
             return Err(wrong_count(shape.as_ref(), layout.len(), "elements", elements.len()));
         }
-        Self::new(T::DTYPE, layout, Storage::new(Allocation::Adopted(Box::new(elements))))
+        Self::new(T::DTYPE, layout, Storage::new(elements.into()))
     }
 
     /// Calls `element` once for each index.
@@ -135,10 +135,10 @@ impl Tensor {
     }
 
     fn from_block(dtype: DType, shape: &[usize], block: Block) -> Result<Tensor> {
-        Self::new(dtype, Layout::row_major(shape)?, Storage::new(Allocation::Pooled(block)))
+        Self::new(dtype, Layout::row_major(shape)?, Storage::new(Allocation::pooled(block)))
     }
 
-    /// The only constructor: checks that every element is aligned and inside `storage`.
+    /// Checks a view that tfc worked out itself: every element is aligned and inside `storage`.
     fn new(dtype: DType, layout: Layout, storage: Storage) -> Result<Tensor> {
         let bytes = storage.bytes();
         let aligned = bytes.as_ptr().addr().is_multiple_of(dtype.real().size());
@@ -193,15 +193,30 @@ impl Tensor {
         self.layout.is_contiguous()
     }
 
+    /// How many bytes into its allocation the element whose indices are all 0 lies.
+    pub fn offset(&self) -> usize {
+        self.storage.origin() + self.byte_offset()
+    }
+
+    /// Whether the tensor's allocation may be written.
+    pub fn access(&self) -> Access {
+        self.storage.allocation().access()
+    }
+
+    /// Where the tensor's allocation lies.
+    pub fn placement(&self) -> Placement {
+        self.storage.allocation().placement()
+    }
+
     /// The address of the element whose indices are all 0. Negative strides reach
     /// below it. An empty tensor's is aligned and not null, but must not be read.
     #[inline]
     pub fn as_ptr(&self) -> *const u8 {
-        self.storage.bytes().as_ptr().wrapping_add(self.byte_offset())
+        self.storage.as_ptr().wrapping_add(self.byte_offset())
     }
 
-    /// The address for writing all the elements, if they are contiguous and nothing
-    /// else views their allocation. A `bool` must be written as 0 or 1.
+    /// The address for writing all the elements, if they are contiguous and their allocation is
+    /// writable and has no other view. A `bool` must be written as 0 or 1.
     #[inline]
     pub(crate) fn as_mut_ptr(&mut self) -> Option<*mut u8> {
         let start = self.storage.as_mut_ptr()?;
@@ -247,8 +262,8 @@ impl Tensor {
         Ok(bytemuck::checked::cast_slice(bytes))
     }
 
-    /// Borrows the elements for writing, if the tensor is contiguous, holds `T`, and shares its
-    /// memory with no other.
+    /// Borrows the elements for writing, if the tensor is contiguous, holds `T`, and is the only
+    /// view of writable memory. A [`Group`](storage::Group) lends writers for other tensors.
     pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
         let len = self.as_slice::<T>().ok()?.len();
         if len == 0 {
@@ -316,33 +331,33 @@ impl Tensor {
     /// NumPy, a range that overshoots is refused rather than clamped.
     pub fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Tensor> {
         let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
-        self.view(self.layout.slice(axis, bounds)?)
+        self.with_layout(self.layout.slice(axis, bounds)?)
     }
 
     /// NumPy's `[::step]` along `axis`: a negative step walks back from the last index.
     pub fn step_by(&self, axis: usize, step: isize) -> Result<Tensor> {
-        self.view(self.layout.step_by(axis, step)?)
+        self.with_layout(self.layout.step_by(axis, step)?)
     }
 
     /// Fixes `axis` at `index`, and drops that axis.
     pub fn index(&self, axis: usize, index: usize) -> Result<Tensor> {
-        self.view(self.layout.index(axis, index)?)
+        self.with_layout(self.layout.index(axis, index)?)
     }
 
     /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this tensor.
     pub fn permute(&self, axes: impl AsRef<[usize]>) -> Result<Tensor> {
-        self.view(self.layout.permute(axes.as_ref())?)
+        self.with_layout(self.layout.permute(axes.as_ref())?)
     }
 
     /// Adds leading axes and stretches those of size 1, by NumPy's rules.
     pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
-        self.view(self.layout.broadcast_to(shape.as_ref())?)
+        self.with_layout(self.layout.broadcast_to(shape.as_ref())?)
     }
 
     /// The same elements under another shape. Copies only if no strides describe the result.
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         match self.layout.reshape(shape.as_ref())? {
-            Some(layout) => self.view(layout),
+            Some(layout) => self.with_layout(layout),
             None => self.copy_as(shape.as_ref()),
         }
     }
@@ -352,7 +367,7 @@ impl Tensor {
         if self.is_contiguous() { Ok(self.clone()) } else { self.copy_as(self.shape()) }
     }
 
-    fn view(&self, layout: Layout) -> Result<Tensor> {
+    fn with_layout(&self, layout: Layout) -> Result<Tensor> {
         Self::new(self.dtype, layout, self.storage.clone())
     }
 
@@ -412,7 +427,7 @@ mod tests {
     #[test]
     fn a_view_that_leaves_its_allocation_is_refused() {
         let tensor = Tensor::zeros(DType::F32, [6]).unwrap();
-        let error = tensor.view(Layout::row_major(&[7]).unwrap()).unwrap_err();
+        let error = tensor.with_layout(Layout::row_major(&[7]).unwrap()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Internal);
     }
 }

@@ -1,5 +1,7 @@
-//! `call_into` allocates nothing once its version is compiled. This is a process of its own, with
-//! one test, because it counts the allocations of every thread.
+//! What calls allocate: nothing, for `call_into` once its version is compiled. This is a process of
+//! its own, with one test, because it counts the allocations of every thread.
+
+mod storage;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::BTreeMap;
@@ -42,10 +44,11 @@ fn allocations(work: impl FnOnce()) -> usize {
 }
 
 #[test]
-fn a_repeated_call_into_allocates_nothing() {
+fn calls_allocate_only_what_they_must() {
     with_every_kind_of_argument();
     with_any_number_of_iterations();
     with_a_precomputed_product();
+    storage::check();
 }
 
 fn with_a_precomputed_product() {

@@ -34,15 +34,19 @@ impl Layout {
         Ok(Layout { shape: shape.into(), strides, offset: 0 })
     }
 
-    /// The layout with these parts, whose positions the caller must check with [`Self::fits_in`].
-    #[cfg(feature = "ndarray")]
-    pub(super) fn strided(
-        shape: PerAxis<usize>,
-        strides: PerAxis<isize>,
-        offset: usize,
-    ) -> Result<Layout> {
-        let dense = Layout::row_major(&shape)?;
-        Ok(if dense.len() == 0 { dense } else { Layout { shape, strides, offset } })
+    /// Replaces each stride that is ever taken. The caller must check the positions that result.
+    pub(super) fn with_strides(mut self, strides: &[isize]) -> Layout {
+        if self.len() > 0 {
+            for axis in (0..strides.len()).filter(|&axis| self.shape[axis] > 1) {
+                self.strides[axis] = strides[axis];
+            }
+        }
+        self
+    }
+
+    /// Moves the first element to `offset`. The caller must check the positions that result.
+    pub(super) fn with_offset(self, offset: usize) -> Layout {
+        Layout { offset: if self.len() == 0 { 0 } else { offset }, ..self }
     }
 
     #[inline]
@@ -83,7 +87,7 @@ impl Layout {
     }
 
     /// The lowest position and the highest, if there are any.
-    fn extremes(&self) -> (i128, i128) {
+    pub(super) fn extremes(&self) -> (i128, i128) {
         let (mut lowest, mut highest) = (self.offset as i128, self.offset as i128);
         for (size, stride) in self.axes() {
             let reach = (size as i128 - 1) * stride as i128;

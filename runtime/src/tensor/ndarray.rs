@@ -4,18 +4,16 @@
 use ndarray::{Array, ArrayView, ArrayViewD, Dimension, IxDyn, ShapeBuilder};
 
 use super::Tensor;
-use super::layout::Layout;
-use super::storage::{Allocation, Storage};
+use super::storage::View;
 use crate::{Element, Error, Result};
 
 /// Takes over the array's memory without copying it, whatever its strides.
 impl<T: Element, D: Dimension> From<Array<T, D>> for Tensor {
     fn from(array: Array<T, D>) -> Self {
-        let (shape, strides) = (array.shape().into(), array.strides().into());
+        let view = View::new(T::DTYPE, array.shape()).with_strides(array.strides());
         let (elements, offset) = array.into_raw_vec_and_offset();
-        let storage = Storage::new(Allocation::Adopted(Box::new(elements)));
-        Layout::strided(shape, strides, offset.unwrap_or(0))
-            .and_then(|layout| Self::new(T::DTYPE, layout, storage))
+        let view = view.with_offset(offset.unwrap_or(0) * size_of::<T>());
+        Self::from_allocation(elements.into(), &view)
             .expect("an array's elements can be counted, and lie in its `Vec`")
     }
 }

@@ -5,6 +5,7 @@ mod casts;
 mod dtypes;
 mod numpy_files;
 mod printing;
+mod storage;
 mod tensors;
 mod views;
 
