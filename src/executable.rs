@@ -101,8 +101,16 @@ impl Executable {
 
     /// Checks the inputs and the guards, and runs. An input whose strides are not the declared ones
     /// is copied first, or is refused if those are not dense. The results are row-major.
-    pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
-        self.run(lent(inputs))
+    ///
+    /// A reference lends the inputs. An array or a `Vec` of tensors donates them: each that nothing
+    /// else views may become the memory of a result. To lend some of them, pass clones of those.
+    pub fn call<T: Borrow<Tensor>>(&self, inputs: impl AsRef<[T]>) -> Result<Vec<Tensor>> {
+        if let (Engine::Native(code), None) = (&self.engine, &self.capturing) {
+            return code.call(inputs);
+        }
+        let held = self.hold(lent(inputs.as_ref()))?;
+        drop(inputs);
+        self.run_donating(held)
     }
 
     /// As [`call`](Self::call), but writes the results over `outputs`. After a failure in mid-run,
@@ -127,6 +135,20 @@ impl Executable {
             Engine::Native(code) => code.call(inputs),
             Engine::Interpreter(function) => interpret(function, inputs),
         })
+    }
+
+    /// Clones of the `inputs` and of the tensors that follow them. Once the caller has dropped those
+    /// that it owns, these may be their only views.
+    pub(crate) fn hold<'a>(&self, inputs: impl Inputs<'a>) -> Result<Vec<Tensor>> {
+        self.with_captures(inputs, |inputs| Ok(inputs.iter().map(Held::borrow).cloned().collect()))
+    }
+
+    /// Runs on what [`hold`](Self::hold) gave.
+    pub(crate) fn run_donating(&self, held: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        match &self.engine {
+            Engine::Native(code) => code.call_donating(held),
+            Engine::Interpreter(function) => interpret(function, &held),
+        }
     }
 
     pub(crate) fn run_into<'a>(
@@ -181,8 +203,8 @@ fn lent(inputs: &[impl Borrow<Tensor>]) -> impl Inputs<'_> {
     inputs.iter().map(|input| Ok(Held::Lent(input.borrow())))
 }
 
-fn interpret(function: &Function, inputs: &[Held]) -> Result<Vec<Tensor>> {
-    let inputs: Vec<Tensor> = inputs.iter().map(Held::borrow).cloned().collect();
+fn interpret(function: &Function, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+    let inputs: Vec<Tensor> = inputs.iter().map(Borrow::borrow).cloned().collect();
     interp::run(function, &inputs)?.iter().map(Tensor::to_contiguous).collect()
 }
 

@@ -88,6 +88,10 @@ struct Manual;
 struct Storage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/calls.md")]
+struct Calls;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/extensions.md")]
 struct Extensions;
 

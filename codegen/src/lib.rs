@@ -80,6 +80,7 @@ fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executab
         failures: module.failures,
         sites,
         signature: interface.signature,
+        sharing: plan.sharing(),
         entries: abi::Entries { shapes, run },
         scratch_bytes: module.scratch_bytes,
         arena: interface::describe_arena(plan),

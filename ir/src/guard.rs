@@ -136,8 +136,15 @@ impl Guard {
         Self::new(relation, format!("guard {relation} fails: its sides are {{lhs}} and {{rhs}}"))
     }
 
+    /// The message for code that cannot fill in values. A side that only a call knows is in braces.
+    pub fn fixed_message(&self) -> String {
+        let show = |side: Dim| side.as_constant().map_or(format!("{{{side}}}"), |n| n.to_string());
+        let Relation { lhs, rhs, .. } = self.relation;
+        tfc_runtime::abi::guard_message(&self.message, show(lhs), show(rhs)).to_string()
+    }
+
     /// The message for sides with these values.
     pub fn explain(&self, lhs: Dim, rhs: Dim) -> String {
-        tfc_runtime::abi::guard_message(&self.message, lhs, rhs)
+        tfc_runtime::abi::guard_message(&self.message, lhs, rhs).to_string()
     }
 }

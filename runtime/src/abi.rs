@@ -3,7 +3,7 @@
 //! An image exports the two functions of [`Entries`]. Its code holds no absolute address and
 //! allocates nothing: it finds its data, its buffers and the runtime through a [`Context`].
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
@@ -141,16 +141,36 @@ pub enum Failure {
 }
 
 /// Fills the values of a guard's two sides into its message.
-pub fn guard_message(template: &str, lhs: impl Display, rhs: impl Display) -> String {
-    template.replace("{lhs}", &lhs.to_string()).replace("{rhs}", &rhs.to_string())
+pub fn guard_message(template: &str, lhs: impl Display, rhs: impl Display) -> impl Display {
+    filled(template, move |name, f| match name {
+        "lhs" => Some(lhs.fmt(f)),
+        "rhs" => Some(rhs.fmt(f)),
+        _ => None,
+    })
 }
 
 /// Fills `values` into the message of a check, in place of `{0}`, `{1}` and so on.
-pub fn check_message(template: &str, values: &[i64]) -> String {
-    let fill = |message: String, (index, value): (usize, &i64)| {
-        message.replace(&format!("{{{index}}}"), &value.to_string())
-    };
-    values.iter().enumerate().fold(template.to_owned(), fill)
+pub fn check_message(template: &str, values: &[i64]) -> impl Display {
+    filled(template, move |name, f| Some(values.get(name.parse::<usize>().ok()?)?.fmt(f)))
+}
+
+/// `template`, with what `write` makes of each `{name}` that it knows. Printing allocates nothing.
+fn filled(
+    template: &str,
+    write: impl Fn(&str, &mut fmt::Formatter) -> Option<fmt::Result>,
+) -> impl Display {
+    fmt::from_fn(move |f| {
+        let mut pieces = template.split('{');
+        f.write_str(pieces.next().unwrap_or_default())?;
+        pieces.try_for_each(|piece| {
+            let known =
+                piece.split_once('}').and_then(|(name, rest)| Some((write(name, f)?, rest)));
+            match known {
+                Some((written, rest)) => written.and_then(|()| f.write_str(rest)),
+                None => write!(f, "{{{piece}"),
+            }
+        })
+    })
 }
 
 /// A register tile: `c[i, j] (+)= sum over k of a[i, k] * b[k, j]`, for a fixed number of rows `i`

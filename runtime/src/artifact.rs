@@ -31,6 +31,8 @@ pub struct Manifest {
     pub isa: Isa,
     /// The inputs and results.
     pub signature: Signature,
+    /// Which results may take the memory of which inputs.
+    pub sharing: crate::Sharing,
     /// What each positive status means.
     pub failures: Vec<Failure>,
     /// The extension ops that the code runs.

@@ -22,6 +22,7 @@ pub mod npy;
 pub mod npz;
 pub mod pool;
 mod scalar;
+mod sharing;
 mod signature;
 mod tensor;
 mod threads;
@@ -34,7 +35,11 @@ pub use num_complex::Complex;
 pub use crate::dtype::{DType, Kind};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::executable::Executable;
+#[doc(hidden)]
+pub use crate::executable::{Call, Refusal};
 pub use crate::scalar::{Element, Scalar};
+#[doc(hidden)]
+pub use crate::sharing::Sharing;
 pub use crate::signature::{Extent, Port, Signature};
 pub use crate::tensor::{Tensor, storage};
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DType, Error, ErrorKind, Result, Tensor};
+use crate::{DType, Error, ErrorKind, Refusal, Result, Tensor};
 
 /// The extent of an axis of an input or a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,35 +72,41 @@ impl Port {
         self.shape.iter().filter(|extent| matches!(extent, Extent::Dynamic(_))).count()
     }
 
-    /// Checks the dtype, the rank and the fixed extents of `input`, and gives its other extents.
+    /// Checks the dtype, the rank and the fixed extents of an input, and hands its other extents to
+    /// `dynamic`.
     #[inline]
-    pub(crate) fn check(&self, input: &Tensor, sizes: &mut impl Extend<i64>) -> Result<()> {
-        let refuse = |kind, why: String| {
-            let (name, dtype, shape) = (&self.name, input.dtype(), input.shape());
-            Err(Error::new(
+    pub(crate) fn check<E: Refusal>(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        mut dynamic: impl FnMut(i64),
+    ) -> Result<(), E> {
+        let refuse = |kind, why: fmt::Arguments| {
+            let name = &self.name;
+            Err(E::of(
                 kind,
-                format!("input {name} must be {self}, but is {dtype}{shape:?}{why}"),
+                format_args!("input {name} must be {self}, but is {dtype}{shape:?}{why}"),
             ))
         };
-        if input.dtype() != self.dtype {
-            return refuse(ErrorKind::Type, String::new());
+        if dtype != self.dtype {
+            return refuse(ErrorKind::Type, format_args!(""));
         }
-        if input.rank() != self.shape.len() {
-            return refuse(ErrorKind::Shape, String::new());
+        if shape.len() != self.shape.len() {
+            return refuse(ErrorKind::Shape, format_args!(""));
         }
-        for (axis, (extent, &actual)) in self.shape.iter().zip(input.shape()).enumerate() {
+        for (axis, (extent, &actual)) in self.shape.iter().zip(shape).enumerate() {
             match *extent {
                 Extent::Fixed(fixed) if fixed == actual => {}
                 Extent::Fixed(fixed) => {
                     return refuse(
                         ErrorKind::Shape,
-                        format!(": axis {axis} is {actual}, not {fixed}"),
+                        format_args!(": axis {axis} is {actual}, not {fixed}"),
                     );
                 }
                 Extent::Dynamic(_) => match i64::try_from(actual) {
-                    Ok(size) => sizes.extend([size]),
+                    Ok(size) => dynamic(size),
                     Err(_) => {
-                        return refuse(ErrorKind::Shape, format!(": axis {axis} is too long"));
+                        return refuse(ErrorKind::Shape, format_args!(": axis {axis} is too long"));
                     }
                 },
             }
@@ -143,8 +149,11 @@ impl Port {
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shape: Vec<String> = self.shape.iter().map(Extent::to_string).collect();
-        write!(f, "{}[{}]", self.dtype, shape.join(", "))
+        write!(f, "{}[", self.dtype)?;
+        for (axis, extent) in self.shape.iter().enumerate() {
+            write!(f, "{}{extent}", if axis == 0 { "" } else { ", " })?;
+        }
+        f.write_str("]")
     }
 }
 

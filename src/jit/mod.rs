@@ -67,6 +67,14 @@ struct Version<Out> {
     outputs: Out,
 }
 
+impl<Out: Tree<Leaf = Value>> Version<Out> {
+    /// The results of a call, in the structure that the function returns.
+    fn tree_of(&self, results: Vec<Tensor>) -> Out::With<Tensor> {
+        let mut results = results.into_iter();
+        self.outputs.map(|_| results.next().expect("each leaf is a result"))
+    }
+}
+
 impl<In, Out: Tree<Leaf = Value>> Jit<In, Out> {
     /// Compiles and runs under `options`.
     #[must_use]
@@ -110,12 +118,23 @@ impl<In, Out: Tree<Leaf = Value>> Jit<In, Out> {
 
     /// Runs the function, compiling it first unless a version fits `arguments`. The result has the
     /// structure that the function returns, with row-major tensors as its leaves.
-    pub fn call(&self, arguments: impl Arguments<In>) -> Result<Out::With<Tensor>> {
-        with_parts(&arguments, |parts| {
+    ///
+    /// A `&Tensor` is lent and a `Tensor` is donated: if nothing else views it, it may become the
+    /// memory of a result. It is gone even if the call fails.
+    pub fn call<A: Arguments<In>>(&self, arguments: A) -> Result<Out::With<Tensor>> {
+        // Arguments with nothing to drop own no tensor.
+        if !std::mem::needs_drop::<A>() {
+            return with_parts(&arguments, |parts| {
+                let version = self.version(&arguments, parts)?;
+                Ok(version.tree_of(version.executable.run(inputs(parts))?))
+            });
+        }
+        let (held, version) = with_parts(&arguments, |parts| -> Result<_> {
             let version = self.version(&arguments, parts)?;
-            let mut results = version.executable.run(inputs(parts))?.into_iter();
-            Ok(version.outputs.map(|_| results.next().expect("each leaf is a result")))
-        })
+            Ok((version.executable.hold(inputs(parts))?, version))
+        })?;
+        drop(arguments);
+        Ok(version.tree_of(version.executable.run_donating(held)?))
     }
 
     /// As [`call`](Self::call), but writes the results, in order, over the leaves of `outputs`.

@@ -5,6 +5,7 @@ mod backends;
 mod cache;
 mod compositions;
 mod control;
+mod donation;
 mod einsum;
 mod elementwise;
 mod errors;

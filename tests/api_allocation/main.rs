@@ -5,9 +5,12 @@ mod storage;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tfc::{Binding, Dim, Static, Tensor, Tree, Value, cond, jit, scan, while_loop};
+use tfc::{
+    Binding, DType, Dim, ErrorKind, Spec, Static, Tensor, Tree, Value, cond, jit, scan, while_loop,
+};
 
 struct Counting;
 
@@ -49,6 +52,34 @@ fn calls_allocate_only_what_they_must() {
     with_any_number_of_iterations();
     with_a_precomputed_product();
     storage::check();
+    with_a_workspace_from_the_first_call();
+}
+
+fn with_a_workspace_from_the_first_call() {
+    let function = jit(|terms: Vec<Value>| {
+        let sum = terms[1..].iter().fold(terms[0], |sum, &term| sum + term);
+        sum.matmul(sum.t())
+    });
+    let spec = Spec::new(DType::F32, (Dim::named("m"), Dim::named("n")));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("gram.tfcx");
+    function.lower(vec![spec; 40]).unwrap().compile().unwrap().save(&path).unwrap();
+    // SAFETY: the artifact was written just above.
+    let code = unsafe { tfc_runtime::Executable::load(&path) }.unwrap();
+    let code = code.with_threads(NonZeroUsize::MIN);
+
+    let inputs = vec![Tensor::from_fn([50, 60], |_| 1.0_f32).unwrap(); 40];
+    let mut outputs = code.new_outputs(&inputs).unwrap();
+    let mut workspace = vec![0; code.workspace_bytes(&inputs).unwrap()];
+    let pool = tfc_runtime::pool::stats();
+    let call = || code.call_with_workspace(&inputs, &mut outputs, &mut workspace).unwrap();
+    assert_eq!(allocations(call), 0);
+    assert_eq!(tfc_runtime::pool::stats(), pool);
+    assert_eq!(outputs[0].to_vec::<f32>().unwrap(), [96_000.0; 2500]);
+
+    let error = code.call_with_workspace(&inputs, &mut outputs, &mut workspace[1..]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+    assert!(error.to_string().ends_with(&format!("needs at least {}", workspace.len())));
 }
 
 fn with_a_precomputed_product() {

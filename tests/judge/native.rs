@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use tfc_ir::Function;
 use tfc_passes::Session;
-use tfc_runtime::{Error, ErrorKind, Executable, Result, Tensor};
+use tfc_runtime::{Error, ErrorKind, Executable, Port, Result, Tensor};
 
 use super::Failure;
 use super::backends::{backends, describe};
@@ -27,18 +27,45 @@ pub fn on_each_backend(
     })
 }
 
-/// Calls `executable` on one thread and on three, which must give the same bits.
+/// Calls `executable` on one thread, on three, and with donated inputs. All must give the same bits.
 pub fn run_native(executable: &Executable, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let call = |threads| {
-        let threads = NonZeroUsize::new(threads).expect("a call has a thread");
-        executable.clone().with_threads(threads).call(inputs)
+    let [one, three] = [1, 3].map(|threads| {
+        executable.clone().with_threads(NonZeroUsize::new(threads).expect("a call has a thread"))
+    });
+    let alone = one.call(inputs)?;
+    let agrees = |results: Vec<Tensor>, how: &str| {
+        let position = alone.iter().zip(&results).position(|(a, b)| !a.identical(b));
+        position.map_or(Ok(()), |position| {
+            Err(Error::new(ErrorKind::Internal, format!("result {position} differs {how}")))
+        })
     };
-    let (alone, together) = (call(1)?, call(3)?);
-    match alone.iter().zip(&together).position(|(a, b)| !a.identical(b)) {
-        None => Ok(alone),
-        Some(position) => Err(Error::new(
-            ErrorKind::Internal,
-            format!("result {position} differs between one thread and three"),
-        )),
-    }
+    agrees(three.call(inputs)?, "between one thread and three")?;
+    agrees(three.call_donating(donations(inputs, |_| true)?)?, "when the inputs are donated")?;
+    // A result takes one input of those that it may, so here the others have their turn.
+    let mut others =
+        (0..inputs.len()).filter(|&input| inputs.len() > 1 && is_donor(executable, input));
+    others.try_for_each(|only| {
+        let donated = donations(inputs, |input| input == only)?;
+        agrees(one.call_donating(donated)?, &format!("when input {only} is donated"))
+    })?;
+    Ok(alone)
+}
+
+/// Whether some result of the dtype and rank of `input` may take its memory.
+fn is_donor(executable: &Executable, input: usize) -> bool {
+    let (signature, kind) =
+        (executable.signature(), |port: &Port| (port.dtype(), port.shape().len()));
+    signature.outputs().iter().enumerate().any(|(result, port)| {
+        kind(port) == kind(&signature.inputs()[input]) && executable.may_overwrite(input, result)
+    })
+}
+
+/// `inputs`, with a copy that nothing else views for each that is `chosen` and row-major.
+fn donations(inputs: &[Tensor], chosen: impl Fn(usize) -> bool) -> Result<Vec<Tensor>> {
+    let donation =
+        |(position, input): (usize, &Tensor)| match chosen(position) && input.is_contiguous() {
+            true => Tensor::from_bytes(input.dtype(), input.shape(), &input.to_bytes()?),
+            false => Ok(input.clone()),
+        };
+    inputs.iter().enumerate().map(donation).collect()
 }

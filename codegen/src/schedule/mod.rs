@@ -3,6 +3,9 @@
 //! A schedule is plain data, chosen by the cost model and then turned into a loop IR function with
 //! the runtime's kernel signature. How a reduction is cut up depends on shapes and on the target,
 //! never on the number of threads, so any number of them gives the same bits.
+//!
+//! Donation relies on this: a plain kernel stores each result once, after all that its epilogue loads
+//! at that point, and never loads that again. So an operand of the epilogue may be the output itself.
 
 mod blocks;
 mod formula;
@@ -131,6 +134,10 @@ fn stage(
     let [context, addresses, first, end, scratch] = code.params();
     let origin: PrimaryMap<Operand, V> =
         (0..kernel.operands.len()).map(|index| addresses.at(8 * index).load_word()).collect();
+    let end = match kernel.copied() {
+        Some(source) => origin[source].eq(origin[Operand::OUTPUT]).select(first, end),
+        None => end,
+    };
     let call = Call {
         frame: Frame::new(shared, context),
         origin: Cursor(origin),

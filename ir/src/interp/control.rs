@@ -14,7 +14,7 @@ pub(super) fn check(message: &str, args: &[Tensor]) -> Outcome {
         return Ok(Vec::new());
     }
     let values: Vec<i64> = args[1..].iter().map(Tensor::item).try_collect()?;
-    Err(Diagnostic::new(ErrorKind::Check, check_message(message, &values)))
+    Err(Diagnostic::new(ErrorKind::Check, check_message(message, &values).to_string()))
 }
 
 impl Sizes {

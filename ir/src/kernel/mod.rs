@@ -7,6 +7,7 @@
 mod contraction;
 mod plan;
 mod print;
+mod sharing;
 mod verify;
 
 use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
@@ -285,6 +286,19 @@ impl Kernel {
             }
         }
         varying
+    }
+
+    /// Whether `operand` has the output's dtype and its stride along every axis.
+    pub fn steps_with_output(&self, operand: Operand) -> bool {
+        self.operands[operand] == self.operands[Operand::OUTPUT]
+            && self.axes().all(|axis| axis.strides[operand] == axis.strides[Operand::OUTPUT])
+    }
+
+    /// The operand that the kernel only copies, stride for stride. Where that is at the output's
+    /// address, the kernel has nothing to do, and its code touches no memory.
+    pub fn copied(&self) -> Option<Operand> {
+        let Term::Load(source) = self.nodes[self.result].term else { return None };
+        (self.form == Form::Plain && self.steps_with_output(source)).then_some(source)
     }
 
     /// Every axis.

@@ -47,7 +47,8 @@ pub struct Body {
     pub fixed_bytes: usize,
 }
 
-/// One thing that a [`Body`] does. What it writes overlaps nothing else that it uses.
+/// One thing that a [`Body`] does. What it writes overlaps nothing else that it uses, but as
+/// [`Plan::sharing`] allows.
 #[derive(Clone, Debug)]
 pub enum Step {
     /// Runs a kernel.

@@ -14,6 +14,7 @@ use tfc_ir::{Diagnostic, Dim};
 use tfc_runtime::ErrorKind;
 use tfc_runtime::abi::ALIGNMENT;
 
+use super::donation;
 use super::graph::{Buffer, Graph, Home, Step, Work};
 use crate::Session;
 
@@ -34,7 +35,7 @@ pub(super) fn plan(graph: &Graph, session: &Session) -> Result<Memory, Diagnosti
     let mut best = place(graph, cache_order(graph))?;
     if session.settings.memory_limit.is_some() {
         let spares = spare_bytes(graph);
-        let hungriest_first = depth_first_order(graph, |buffer| -spares[buffer]);
+        let hungriest_first = depth_first_order(&needs(graph, |buffer| -spares[buffer]));
         for order in [hungriest_first, graph.steps.keys().collect()] {
             if let Ok(other) = place(graph, order)
                 && session.estimate(other.arena_bytes) < session.estimate(best.arena_bytes)
@@ -47,8 +48,11 @@ pub(super) fn plan(graph: &Graph, session: &Session) -> Result<Memory, Diagnosti
 }
 
 /// The order in which a step's largest operand is made last, so is still in cache when it is read.
+/// An update of an input comes after that input's other readers.
 pub(super) fn cache_order(graph: &Graph) -> Vec<Step> {
-    depth_first_order(graph, |buffer| graph.buffers[buffer].ty.bytes().estimate())
+    let mut needs = needs(graph, |buffer| graph.buffers[buffer].ty.bytes().estimate());
+    donation::delay_updates(graph, &mut needs);
+    depth_first_order(&needs)
 }
 
 /// The plan that runs the steps in `order`.
@@ -103,16 +107,14 @@ fn spare_bytes(graph: &Graph) -> SecondaryMap<Buffer, f64> {
     spares
 }
 
-/// The steps in an order that finishes one operand before it starts the next, by ascending `rank`.
-/// Few buffers are then alive at once.
-fn depth_first_order(graph: &Graph, rank: impl Fn(Buffer) -> f64) -> Vec<Step> {
-    let needs = needs(graph, rank);
-    let mut search = DfsPostOrder::empty(&needs);
+/// The steps in an order that finishes one of a step's `needs` before it starts the next. Few buffers
+/// are then alive at once.
+fn depth_first_order(needs: &DiGraph<(), ()>) -> Vec<Step> {
+    let mut search = DfsPostOrder::empty(needs);
     let mut order = Vec::new();
     for last in needs.externals(petgraph::Incoming) {
         search.move_to(last);
-        order
-            .extend(std::iter::from_fn(|| search.next(&needs)).map(|node| Step::new(node.index())));
+        order.extend(std::iter::from_fn(|| search.next(needs)).map(|node| Step::new(node.index())));
     }
     order
 }

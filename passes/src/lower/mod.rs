@@ -6,6 +6,7 @@
 mod anchor;
 mod band;
 mod control;
+mod donation;
 mod formula;
 mod fuse;
 mod graph;

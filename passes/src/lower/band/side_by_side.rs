@@ -2,7 +2,8 @@
 //!
 //! A stretch of small kernels is sorted into phases. A kernel starts a chain in the next phase if it
 //! needs several chains, or branches off one; otherwise it continues the chain that it needs. The
-//! chains of a phase are independent, and are dealt out to the cores.
+//! chains of a phase are independent, and are dealt out to the cores. An update of an input also needs
+//! that input's other readers, so that the input can be [donated](donation).
 
 use std::collections::HashMap;
 
@@ -15,7 +16,7 @@ use super::strand::Partials;
 use super::{Band, Fate, Flow, Layouts, rebuild};
 use crate::Session;
 use crate::lower::graph::{Buffer, Graph, Step, Work};
-use crate::lower::memory;
+use crate::lower::{donation, memory};
 
 /// A kernel is small if each core would get less than this of it.
 const MAX_SHARE_CYCLES: f64 = 5.0 * MIN_PARALLEL_CYCLES;
@@ -81,10 +82,15 @@ pub(super) fn form(
 fn phases(flow: &Flow, costs: &Costs, stretch: &[Step]) -> Vec<Vec<Chain>> {
     let mut phases = Vec::<Vec<Chain>>::new();
     let mut writers = HashMap::<Buffer, (usize, usize)>::new();
+    let mut places = HashMap::<Step, (usize, usize)>::new();
     let heirs = heirs(flow, costs, stretch);
     for &step in stretch {
         let task = flow.task(step);
-        let needed = task.inputs().filter_map(|buffer| writers.get(&buffer).copied()).unique();
+        let updated = donation::updated_inputs(flow.graph, &flow.graph.steps[step]);
+        let readers = updated.iter().flat_map(|&input| &flow.readers[input]);
+        let needed = task.inputs().filter_map(|buffer| writers.get(&buffer));
+        let needed =
+            needed.chain(readers.filter_map(|reader| places.get(reader))).copied().unique();
         let (phase, chain) = match needed.max_set_by_key(|&(phase, _)| phase)[..] {
             [only] if task.inputs().any(|buffer| heirs.get(&buffer) == Some(&step)) => only,
             ref several => {
@@ -95,6 +101,7 @@ fn phases(flow: &Flow, costs: &Costs, stretch: &[Step]) -> Vec<Vec<Chain>> {
             }
         };
         writers.insert(task.output(), (phase, chain));
+        places.insert(step, (phase, chain));
         let cycles = costs.serial(step);
         let alone = Chain { members: vec![step], cycles, launched: costs.launched(cycles) };
         phases[phase][chain].append(&alone);
