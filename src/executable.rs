@@ -12,7 +12,7 @@ use tfc_ir::{Function, interp};
 
 use crate::precompute::Precomputed;
 use crate::scratch::{self, Held, Spare};
-use crate::{Error, ErrorKind, Program, Result, Signature, Tensor};
+use crate::{Artifact, Error, ErrorKind, Program, Result, Signature, Tensor};
 
 thread_local! {
     static INPUTS: Spare<Held<'static>> = const { Spare::new(Vec::new()) };
@@ -64,9 +64,22 @@ impl Executable {
     /// and deserves the trust of a shared library.
     pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
         // SAFETY: the caller vouches for the file.
-        let code = unsafe { tfc_runtime::Executable::load(path) }?;
+        unsafe { tfc_runtime::Executable::load(path) }.map(Self::loaded)
+    }
+
+    /// As [`load`](Self::load), from an artifact that has been read or compiled.
+    ///
+    /// # Safety
+    ///
+    /// As for `load`.
+    pub unsafe fn from_artifact(artifact: Artifact) -> Result<Self> {
+        // SAFETY: the caller vouches for the artifact.
+        unsafe { tfc_runtime::Executable::from_artifact(artifact) }.map(Self::loaded)
+    }
+
+    fn loaded(code: tfc_runtime::Executable) -> Self {
         let signature = Arc::new(code.signature().clone());
-        Ok(Self { engine: Engine::Native(code), signature, capturing: None, precomputed: None })
+        Self { engine: Engine::Native(code), signature, capturing: None, precomputed: None }
     }
 
     /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
@@ -75,11 +88,9 @@ impl Executable {
     /// where that pays. This takes compiling again.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         match (&self.engine, &self.capturing) {
-            (Engine::Native(code), None) => code.save(path),
-            (Engine::Native(_), Some(source)) => source.self_contained()?.compile()?.save(path),
-            (Engine::Interpreter(_), _) => {
-                Err(Error::new(ErrorKind::Unsupported, "the interpreter generates no code to save"))
-            }
+            (Engine::Native(code), None) => code.to_artifact().save(path),
+            (Engine::Native(_), Some(source)) => source.artifact()?.save(path),
+            (Engine::Interpreter(_), _) => Err(no_code()),
         }
     }
 
@@ -101,14 +112,14 @@ impl Executable {
 
     /// Checks the inputs and the guards, and runs. An input whose strides are not the declared ones
     /// is copied first, or is refused if those are not dense. The results are row-major.
-    ///
-    /// A reference lends the inputs. An array or a `Vec` of tensors donates them: each that nothing
-    /// else views may become the memory of a result. To lend some of them, pass clones of those.
-    pub fn call<T: Borrow<Tensor>>(&self, inputs: impl AsRef<[T]>) -> Result<Vec<Tensor>> {
-        if let (Engine::Native(code), None) = (&self.engine, &self.capturing) {
-            return code.call(inputs);
-        }
-        let held = self.hold(lent(inputs.as_ref()))?;
+    pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+        self.run(lent(inputs))
+    }
+
+    /// As [`call`](Self::call), but each input that nothing else views may become the memory of a
+    /// result. To lend some of them, pass clones of those.
+    pub fn call_donating(&self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let held = self.hold(lent(&inputs))?;
         drop(inputs);
         self.run_donating(held)
     }
@@ -201,6 +212,10 @@ impl<'a, I: Iterator<Item = Result<Held<'a>>>> Inputs<'a> for I {}
 
 fn lent(inputs: &[impl Borrow<Tensor>]) -> impl Inputs<'_> {
     inputs.iter().map(|input| Ok(Held::Lent(input.borrow())))
+}
+
+pub(crate) fn no_code() -> Error {
+    Error::new(ErrorKind::Unsupported, "the interpreter generates no code")
 }
 
 fn interpret(function: &Function, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {

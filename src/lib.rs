@@ -41,6 +41,7 @@ mod precompute;
 mod profile;
 mod program;
 mod scratch;
+mod target;
 
 pub use tfc_derive::Tree;
 pub use tfc_frontend::autodiff::{
@@ -58,8 +59,8 @@ pub use tfc_frontend::{
 pub use tfc_ir::{Dim, Order, Semiring};
 pub use tfc_passes::{Math, Objective, Progress};
 pub use tfc_runtime::{
-    Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar, Signature,
-    Tensor, bf16, f16, file, npy, npz, pool, storage,
+    Artifact, Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar,
+    Signature, Tensor, bf16, f16, file, npy, npz, pool, storage,
 };
 
 pub use crate::disk::DiskCache;
@@ -72,6 +73,7 @@ pub use crate::pass::Pass;
 pub use crate::plan::Plan;
 pub use crate::profile::Profile;
 pub use crate::program::{Program, Stage};
+pub use crate::target::Target;
 
 /// What `#[derive(Tree)]` expands to. It may change in any release.
 #[doc(hidden)]
@@ -90,6 +92,10 @@ struct Storage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/calls.md")]
 struct Calls;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/artifacts.md")]
+struct Artifacts;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/extensions.md")]

@@ -5,10 +5,11 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tfc_ir::{Order, Symbol, Target};
+use tfc_ir::{Order, Symbol};
 use tfc_passes::{Math, Objective, Progress, Session, Settings, Watcher};
+use tfc_runtime::cpu::Cpu;
 
-use crate::DiskCache;
+use crate::{DiskCache, Target};
 
 /// How to compile and run a program. Start from [`Options::new`], and set what should differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +17,7 @@ use crate::DiskCache;
 pub struct Options {
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) backend: Backend,
+    pub(crate) target: Target,
     pub(crate) order: Option<Order>,
     pub(crate) optimiser: Settings,
     cache: Option<DiskCache>,
@@ -24,7 +26,8 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let (backend, optimiser) = Default::default();
-        Self { threads: None, backend, order: None, optimiser, cache: DiskCache::of_user() }
+        let (target, cache) = (Target::host(), DiskCache::of_user());
+        Self { threads: None, backend, target, order: None, optimiser, cache }
     }
 }
 
@@ -36,14 +39,19 @@ impl Options {
 
     /// Limits each call, each search for an order and code generation to this many threads. The
     /// results do not depend on it.
-    pub fn threads(mut self, threads: NonZeroUsize) -> Self {
-        self.optimiser.threads = Some(threads);
+    pub fn threads(self, threads: NonZeroUsize) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
     /// Chooses what runs the program.
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
+    }
+
+    /// Compiles for this machine in place of the host. Code that the host cannot run can be had only
+    /// as an [artifact](crate::Program::artifact).
+    pub fn target(self, target: Target) -> Self {
+        Self { target, ..self }
     }
 
     /// Gives every einsum this order in place of its own. A path must fit all those of three or more
@@ -100,22 +108,33 @@ impl Options {
         self.threads.into_iter().fold(code, tfc_runtime::Executable::with_threads)
     }
 
-    /// A new compilation for this machine.
+    /// The options for work on constants, which runs here while a program compiles. For a named
+    /// processor it is planned for a fixed machine, so that its rounding does not depend on the host.
+    pub(crate) fn ahead(&self) -> Self {
+        match self.target == Target::host() {
+            true => self.clone(),
+            false => self.clone().target(Target(tfc_ir::Target::GENERIC)),
+        }
+    }
+
+    /// A new compilation for the target.
     pub(crate) fn session(&self) -> Session {
-        let mut session = Session::new(self.codegen().target, self.optimiser.clone());
+        let tfc_codegen::Settings { target, threads, .. } = self.codegen();
+        let settings = Settings { threads: NonZeroUsize::new(threads), ..self.optimiser.clone() };
+        let mut session = Session::new(target, settings);
         session.store = self.cache.clone().map(|cache| Box::new(cache) as _);
         session
     }
 
-    /// How to generate code for this machine.
+    /// How to generate code for the target.
     pub(crate) fn codegen(&self) -> tfc_codegen::Settings {
         let backend = match self.backend {
             Backend::Auto | Backend::Interpreter => tfc_codegen::Backend::Auto,
             Backend::Cranelift => tfc_codegen::Backend::Cranelift,
             Backend::Llvm => tfc_codegen::Backend::Llvm,
         };
-        let target = backend.target(Target::host());
-        let threads = self.threads.map_or(target.cores, |limit| target.cores.min(limit.get()));
+        let (target, cores) = (backend.target(self.target.0), Cpu::host().cores);
+        let threads = self.threads.map_or(cores, |limit| cores.min(limit.get()));
         tfc_codegen::Settings { target, backend, threads }
     }
 }

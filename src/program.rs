@@ -14,8 +14,8 @@ use tfc_ir::{Function, Symbol};
 use tfc_passes::Session;
 
 use crate::{
-    Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options, Pass,
-    Port, Profile, Result, Signature, Spec, Tensor, Value,
+    Artifact, Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options,
+    Pass, Port, Profile, Result, Signature, Spec, Tensor, Value,
 };
 
 /// A function in tfc's IR, with the [`Options`] to compile it under. It prints as `.tfc` text.
@@ -142,13 +142,26 @@ impl Program {
         Ok(self.holding(pass.0.apply(&self.function, &self.session())?))
     }
 
-    /// Optimises the program and generates code for this machine.
+    /// Optimises the program, generates code and loads it. A [target](Options::target) that this
+    /// machine cannot run is refused.
     pub fn compile(&self) -> Result<Executable> {
         let backend = self.options.backend;
         let _span = tracing::debug_span!("compile", ?backend).entered();
         match backend {
             Backend::Interpreter => Ok(Executable::interpreted(self)),
             Backend::Auto | Backend::Cranelift | Backend::Llvm => self.compile_native(),
+        }
+    }
+
+    /// Optimises the program and generates code for any [target](Options::target), without loading
+    /// it. The present values of captured tensors go into the artifact, already contracted with each
+    /// other where that pays.
+    pub fn artifact(&self) -> Result<Artifact> {
+        let backend = self.options.backend;
+        let _span = tracing::debug_span!("compile", ?backend).entered();
+        match backend {
+            Backend::Interpreter => Err(crate::executable::no_code()),
+            _ => self.native_artifact(),
         }
     }
 
@@ -208,7 +221,7 @@ impl Program {
         Ok(Self { function, bindings: Vec::new(), options: self.options.clone() })
     }
 
-    /// A new compilation for this machine, under the program's options.
+    /// A new compilation under the program's options.
     pub(crate) fn session(&self) -> Session {
         self.options.session()
     }

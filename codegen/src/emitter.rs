@@ -1,8 +1,8 @@
 //! Emitters: what turns a loop IR function into machine code. They only translate, and so agree.
 
-use tfc_ir::{Target, parallel};
-use tfc_runtime::Result;
-use tfc_runtime::cpu::Isa;
+use target_lexicon::Triple;
+use tfc_ir::{Platform, Target, parallel};
+use tfc_runtime::{Error, ErrorKind, Result};
 
 use crate::cranelift::{self, Cranelift};
 use crate::loops::Function;
@@ -41,31 +41,42 @@ impl Emitter {
         }
     }
 
-    fn open(self, isa: Isa) -> Result<Box<dyn Emit>> {
+    fn open(self, machine: &Target) -> Result<Box<dyn Emit>> {
+        let (triple, isa) = (triple(machine.platform)?, machine.isa);
         match self {
-            Self::Cranelift => Ok(Box::new(Cranelift::new(isa)?)),
+            Self::Cranelift => Ok(Box::new(Cranelift::new(triple, isa)?)),
             #[cfg(feature = "llvm")]
-            Self::Llvm => Ok(Box::new(crate::llvm::Llvm::new(isa)?)),
+            Self::Llvm => Ok(Box::new(crate::llvm::Llvm::new(triple, isa)?)),
             #[cfg(not(feature = "llvm"))]
-            Self::Llvm => Err(tfc_runtime::Error::new(
-                tfc_runtime::ErrorKind::Unsupported,
+            Self::Llvm => Err(Error::new(
+                ErrorKind::Unsupported,
                 "this build has no LLVM backend; build tfc with `--features llvm`",
             )),
         }
     }
 }
 
+/// What the emitters call `platform`. An image calls no library, so under Linux any C library will do.
+pub fn triple(platform: Platform) -> Result<Triple> {
+    if platform == Platform::HOST && platform.os != "linux" {
+        return Ok(Triple::host());
+    }
+    format!("{}-unknown-{}-gnu", platform.arch, platform.os).parse().map_err(|error| {
+        Error::new(ErrorKind::Unsupported, format!("cannot generate code for {platform}: {error}"))
+    })
+}
+
 /// What `work` makes of each function of `module` with its emitter, in order.
 pub fn emit_all<T: Send>(
     module: &Module,
-    isa: Isa,
+    machine: &Target,
     threads: usize,
     work: impl Fn(&dyn Emit, &Function) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let routines = module.functions.as_values_slice();
     let run = |index: usize| {
         let Routine { function, emitter } = &routines[index];
-        work(&*emitter.open(isa)?, function)
+        work(&*emitter.open(machine)?, function)
     };
     parallel::map(routines.len(), threads, run, || {}).into_iter().collect()
 }

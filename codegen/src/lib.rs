@@ -20,12 +20,10 @@ mod module;
 mod schedule;
 mod summary;
 
-use std::env::consts::{ARCH, OS};
-
 use tfc_ir::Target;
 use tfc_ir::kernel::Plan;
-use tfc_runtime::artifact::{Artifact, Manifest};
-use tfc_runtime::{Executable, Result, Timed, abi};
+use tfc_runtime::artifact::Manifest;
+use tfc_runtime::{Artifact, Executable, Result, Timed, abi};
 
 use crate::backend::Assignment;
 pub use crate::backend::Backend;
@@ -50,21 +48,37 @@ pub struct Settings {
     pub threads: usize,
 }
 
-/// Compiles a plan made by the optimiser, and loads it.
-pub fn compile(plan: &Plan, settings: &Settings) -> Result<Executable> {
+/// Compiles a plan made by the optimiser, for any machine.
+pub fn generate(plan: &Plan, settings: &Settings) -> Result<Artifact> {
     Ok(build(plan, settings, Purpose::Calls)?.0)
+}
+
+/// As [`generate`], and loads the code, which must be for this machine.
+pub fn compile(plan: &Plan, settings: &Settings) -> Result<Executable> {
+    Ok(build_and_load(plan, settings, Purpose::Calls)?.0)
 }
 
 /// As [`compile`], for code whose kernels are to be timed.
 pub fn compile_for_profile(plan: &Plan, settings: &Settings) -> Result<(Executable, Summaries)> {
-    build(plan, settings, Purpose::Profile)
+    build_and_load(plan, settings, Purpose::Profile)
 }
 
-fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executable, Summaries)> {
+fn build_and_load(
+    plan: &Plan,
+    settings: &Settings,
+    purpose: Purpose,
+) -> Result<(Executable, Summaries)> {
+    let (artifact, summaries) = build(plan, settings, purpose)?;
+    // SAFETY: the image was just generated for its manifest. Its kernels keep to the boxes that the
+    // plan gives them, which lie within their buffers whenever the plan's guards hold.
+    Ok((unsafe { Executable::from_artifact(artifact) }?, summaries))
+}
+
+fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Artifact, Summaries)> {
     let (interface, &Settings { target, backend, threads }) = (Interface::of(plan), settings);
     let module =
         host::generate(plan, &interface, &Assignment::new(backend, plan, &target), purpose)?;
-    let code = emit_all(&module, target.isa, threads, |emitter, f| emitter.machine_code(f))?;
+    let code = emit_all(&module, &target, threads, |emitter, f| emitter.machine_code(f))?;
     let (image, starts) = link::link(&module.data, code);
     let [shapes, run] = module.entries.map(|function| starts[function]);
     let summaries = module.summaries.into_iter().map(|(stages, summary)| {
@@ -74,9 +88,13 @@ fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executab
     let externals = (0..).map(|site| vec![Timed::Extension(site)]).zip(externals);
     let manifest = Manifest {
         abi: abi::VERSION,
-        arch: ARCH.into(),
-        os: OS.into(),
+        compiler: env!("CARGO_PKG_VERSION").into(),
+        arch: target.platform.arch.into(),
+        os: target.platform.os.into(),
+        cpu: target.cpu.into(),
+        features: target.isa.features(target.platform.arch).map(String::from).collect(),
         isa: target.isa,
+        guards: plan.body.guards.iter().map(|guard| guard.relation.to_string()).collect(),
         failures: module.failures,
         sites,
         signature: interface.signature,
@@ -85,10 +103,7 @@ fn build(plan: &Plan, settings: &Settings, purpose: Purpose) -> Result<(Executab
         scratch_bytes: module.scratch_bytes,
         arena: interface::describe_arena(plan),
     };
-    let artifact = Artifact { manifest, image, constants: plan.constants.clone() };
-    // SAFETY: the image was just generated for this manifest. Its kernels keep to the boxes that the
-    // plan gives them, which lie within their buffers whenever the plan's guards hold.
-    Ok((unsafe { Executable::new(artifact) }?, summaries.chain(externals).collect()))
+    Ok((Artifact::new(manifest, image, &plan.constants)?, summaries.chain(externals).collect()))
 }
 
 /// A level at which generated code can be read.
@@ -102,7 +117,7 @@ pub enum Listing {
     Asm,
 }
 
-/// The code that [`compile`] generates, as text.
+/// The code that [`generate`] makes, as text.
 pub fn listing(plan: &Plan, settings: &Settings, listing: Listing) -> Result<String> {
     let emitters = Assignment::new(settings.backend, plan, &settings.target);
     let module = host::generate(plan, &Interface::of(plan), &emitters, Purpose::Calls)?;
@@ -111,5 +126,5 @@ pub fn listing(plan: &Plan, settings: &Settings, listing: Listing) -> Result<Str
         Listing::EmitterIr => Ok(emitter.ir(function)),
         Listing::Asm => emitter.assembly(function),
     };
-    Ok(emit_all(&module, settings.target.isa, settings.threads, text)?.join("\n"))
+    Ok(emit_all(&module, &settings.target, settings.threads, text)?.join("\n"))
 }

@@ -73,7 +73,7 @@ pub fn choose_order(
     share: f64,
 ) -> Result<Tree, Diagnostic> {
     let Settings { objective, budget, ref progress, threads, .. } = session.settings;
-    let (cores, share) = (session.target.cores, share * session.budget_share.get());
+    let share = share * session.budget_share.get();
     let (start, earlier) = (Instant::now(), session.searched.get());
     let watch = |multiply_adds| {
         if let (Some(Watcher(watcher)), Some(budget)) = (progress, budget) {
@@ -84,7 +84,7 @@ pub fn choose_order(
         cost: &step_cost(dtype, session),
         narrowest: objective == Objective::Size,
         budget: budget.map(|budget| budget.min(MAX_BUDGET).saturating_sub(earlier).mul_f64(share)),
-        threads: threads.map_or(cores, |threads| cores.min(threads.get())),
+        threads: threads.map_or(session.target.cores, usize::from),
         watch: &watch,
     };
     let is_long = Search::is_open_ended(network.tensors().len(), order);

@@ -75,7 +75,7 @@ pub struct Settings {
     pub budget: Option<Duration>,
     /// Told now and then how a search with a budget is going.
     pub progress: Option<Watcher>,
-    /// The most threads for a search.
+    /// The threads for a search, in place of one for each of the target's cores.
     pub threads: Option<NonZeroUsize>,
     /// The most bytes for the intermediates of a call.
     pub memory_limit: Option<usize>,
@@ -126,6 +126,11 @@ impl Session {
         let result = work();
         self.budget_share.set(outer);
         result
+    }
+
+    /// Takes the time that the searches of `other` have used from this session's budget.
+    pub fn charge(&self, other: &Session) {
+        self.searched.set(self.searched.get() + other.searched.get());
     }
 
     /// Records a decision.

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::DType;
 
-/// Raised when a change here would break code that was generated before it. Appending to
-/// [`Context`] or [`Functions`] needs that too, so that an older runtime refuses newer code.
-pub const VERSION: u32 = 4;
+/// The newest contract. The runtime serves code of every version up to this one, so the contract
+/// only grows: [`Context`], [`Functions`] and [`Report`] get fields at their ends, and all else that
+/// generated code knows of stays as it is, the places of the tiles included. Each addition raises
+/// this, so that an older runtime refuses newer code.
+pub const VERSION: u32 = 1;
 
 /// The alignment of the arena, of scratch memory and of every buffer within them.
 pub const ALIGNMENT: usize = 64;

@@ -1,42 +1,47 @@
-//! Compiled code as plain data, and its file format, `.tfcx`.
-//!
-//! | bytes | what, little-endian |
-//! |---|---|
-//! | 8 | the magic number |
-//! | 4 | the format version |
-//! | 4 | the CRC-32 of all that follows |
-//! | 8 + n | the manifest as JSON, after its length |
-//! | 8 + n | the image, likewise |
-//! | 8 + n, each | the constants, row-major |
+//! Compiled code as plain data: what a compiler hands to the loader, directly or in a `.tfcx` file.
+
+mod describe;
+mod format;
+
+use std::fmt;
+use std::io::{self, Read};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::abi::{Entries, Failure, Site};
 use crate::cpu::Isa;
-use crate::{DType, Error, ErrorKind, Result, Signature, Tensor};
-
-const MAGIC: &[u8; 8] = b"\x89TFCX\r\n\x1a";
-const FORMAT_VERSION: u32 = 1;
+use crate::file::{self, from_io};
+use crate::{DType, Result, Signature, Tensor, loader};
 
 /// All that the runtime must know of an image.
+///
+/// Its JSON form is part of the file format, so a new field needs a default for older files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     /// The [`abi::VERSION`](crate::abi::VERSION) that the code was generated for.
     pub abi: u32,
+    /// The version of the compiler, to be shown.
+    pub compiler: String,
     /// The processor family, as in [`std::env::consts::ARCH`].
     pub arch: String,
     /// The system whose calling convention the code follows, as in [`std::env::consts::OS`].
     pub os: String,
-    /// The instructions that the code needs.
+    /// The name of the processor that the code was planned for, to be shown.
+    pub cpu: String,
+    /// The [features](Isa::features) that a processor must have to run the code.
+    pub features: Vec<String>,
+    /// The register tiles that the code calls.
     pub isa: Isa,
     /// The inputs and results.
     pub signature: Signature,
     /// Which results may take the memory of which inputs.
     pub sharing: crate::Sharing,
+    /// The relations between sizes that the code checks on entry, to be shown.
+    pub guards: Vec<String>,
     /// What each positive status means.
     pub failures: Vec<Failure>,
     /// The extension ops that the code runs.
-    #[serde(default)]
     pub sites: Vec<Site>,
     /// The exported functions.
     pub entries: Entries,
@@ -46,72 +51,107 @@ pub struct Manifest {
     pub arena: String,
 }
 
-/// A compiled function that has not been loaded.
+/// A compiled function that has not been loaded: the contents of a `.tfcx` file.
+///
+/// It may be for any machine. Reading, describing and saving one run none of its code; that takes
+/// [`Executable::from_artifact`](crate::Executable::from_artifact). It prints as a description.
+#[derive(Clone)]
 pub struct Artifact {
-    /// What the image holds and needs.
-    pub manifest: Manifest,
-    /// Position-independent data and code, with no relocations.
-    pub image: Vec<u8>,
-    /// The tensors that are part of the program.
-    pub constants: Vec<Tensor>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Header {
-    #[serde(flatten)]
-    manifest: Manifest,
-    constants: Vec<(DType, Vec<usize>)>,
+    pub(crate) manifest: Manifest,
+    pub(crate) image: Vec<u8>,
+    /// Row-major.
+    pub(crate) constants: Vec<Tensor>,
 }
 
 impl Artifact {
-    /// The contents of its file.
-    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        let constants = self.constants.iter().map(|c| (c.dtype(), c.shape().to_vec())).collect();
-        let header = serde_json::to_vec(&Header { manifest: self.manifest.clone(), constants })
-            .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
-        let mut body = Vec::new();
-        let mut section = |bytes: &[u8]| {
-            body.extend((bytes.len() as u64).to_le_bytes());
-            body.extend(bytes);
-        };
-        section(&header);
-        section(&self.image);
-        for constant in &self.constants {
-            section(&constant.to_bytes()?);
-        }
-        let checksum = crc32fast::hash(&body).to_le_bytes();
-        Ok([&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &checksum, &body].concat())
+    /// Reads a `.tfcx` file, and refuses one that is damaged or in a newer format. The constants
+    /// stay in the memory that the file is read into.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        file::read_with(path.as_ref(), |mut file| {
+            let metadata = file.metadata().map_err(from_io)?;
+            if !metadata.is_file() {
+                // A pipe's length is known only at its end.
+                let mut bytes = Vec::new();
+                file.read_to_end(&mut bytes).map_err(from_io)?;
+                return Self::from_bytes(&bytes);
+            }
+            let fill = |bytes: &mut [u8]| file.read_exact(bytes).map_err(from_io);
+            format::decode(&Tensor::filled(DType::U8, &[metadata.len() as usize], fill)?)
+        })
     }
 
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
-        let refuse = |why: &str| Error::new(ErrorKind::Format, why);
-        let damaged = || refuse("the artifact is damaged or cut short");
-        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| refuse("not a tfc artifact"))?;
-        let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
-        let version = u32::from_le_bytes(*version);
-        if version != FORMAT_VERSION {
-            return Err(refuse(&format!(
-                "the artifact has format version {version}; this runtime reads version {FORMAT_VERSION}"
-            )));
-        }
-        let (checksum, mut rest) = rest.split_first_chunk().ok_or_else(damaged)?;
-        if u32::from_le_bytes(*checksum) != crc32fast::hash(rest) {
-            return Err(damaged());
-        }
-        let mut section = || -> Result<&[u8]> {
-            let (length, after) = rest.split_first_chunk().ok_or_else(damaged)?;
-            let section;
-            (section, rest) =
-                after.split_at_checked(usize::from_le_bytes(*length)).ok_or_else(damaged)?;
-            Ok(section)
-        };
-        let header: Header = serde_json::from_slice(section()?).map_err(|error| {
-            refuse(&format!("the artifact's manifest is not understood: {error}"))
-        })?;
-        let image = section()?.to_vec();
-        let constant =
-            |(dtype, shape): &(DType, Vec<usize>)| Tensor::from_bytes(*dtype, shape, section()?);
-        let constants = header.constants.iter().map(constant).collect::<Result<_>>()?;
-        Ok(Self { manifest: header.manifest, image, constants })
+    /// As [`read`](Self::read), from the contents of a file, such as `include_bytes!` gives.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        format::decode(&Tensor::from_bytes(DType::U8, [bytes.len()], bytes)?)
+    }
+
+    /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        file::write_atomically(path, |output| format::encode(self, output))
+    }
+
+    /// What [`save`](Self::save) writes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = io::Cursor::new(Vec::new());
+        format::encode(self, &mut bytes).map_err(from_io)?;
+        Ok(bytes.into_inner())
+    }
+
+    /// The inputs and results.
+    pub fn signature(&self) -> &Signature {
+        &self.manifest.signature
+    }
+
+    /// The relations between sizes, such as `k % 4 == 0`, that each call checks beyond those which
+    /// the signature shows.
+    pub fn guards(&self) -> &[String] {
+        &self.manifest.guards
+    }
+
+    /// The processor family and the system that it is for, such as `aarch64-linux`.
+    pub fn target(&self) -> String {
+        format!("{}-{}", self.manifest.arch, self.manifest.os)
+    }
+
+    /// The processor features that it needs, such as `avx2`, under Rust's names for them.
+    pub fn features(&self) -> &[String] {
+        &self.manifest.features
+    }
+
+    /// Says why this machine or this runtime cannot run the code, if it cannot. A program that
+    /// ships an artifact for each of several processors can choose by it.
+    pub fn check_host(&self) -> Result<()> {
+        loader::check(&self.manifest)
+    }
+}
+
+/// For the compiler.
+#[doc(hidden)]
+impl Artifact {
+    pub fn new(manifest: Manifest, image: Vec<u8>, constants: &[Tensor]) -> Result<Self> {
+        let constants = constants.iter().map(Tensor::to_contiguous).collect::<Result<_>>()?;
+        Ok(Self { manifest, image, constants })
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Position-independent data and code, with no relocations.
+    pub fn image(&self) -> &[u8] {
+        &self.image
+    }
+
+    /// The tensors that are part of the program, row-major.
+    pub fn constants(&self) -> &[Tensor] {
+        &self.constants
+    }
+}
+
+impl fmt::Debug for Artifact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Artifact");
+        fields.field("target", &self.target()).field("signature", self.signature());
+        fields.finish_non_exhaustive()
     }
 }

@@ -1,11 +1,58 @@
 //! What the host processor offers. This is the only module that asks.
 
+use std::env::consts::{ARCH, OS};
 use std::fmt;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::DType;
+use crate::{DType, Error, ErrorKind, Result};
+
+/// Names the lists of one family's features, and defines `$has`, which looks for one on the host.
+macro_rules! features {
+    ($arch:literal, $has:ident, $detected:ident, $($list:ident = [$($name:tt),*]),*) => {
+        $(const $list: &[&str] = &[$($name),*];)*
+
+        #[cfg(target_arch = $arch)]
+        fn $has(feature: &str) -> bool {
+            match feature {
+                $($($name => std::arch::$detected!($name),)*)*
+                _ => false,
+            }
+        }
+
+        #[cfg(not(target_arch = $arch))]
+        fn $has(_: &str) -> bool {
+            false
+        }
+    };
+}
+
+// Each level has all that its tiles, Cranelift or LLVM may use beyond the level before.
+features! {
+    "x86_64", has_x86_64, is_x86_feature_detected,
+    X86_64_V2 = ["popcnt", "sse3", "sse4.1", "sse4.2", "ssse3"],
+    X86_64_V3 = ["avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "lzcnt", "movbe"],
+    X86_64_V4 = ["avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"]
+}
+features! { "aarch64", has_aarch64, is_aarch64_feature_detected, AARCH64 = ["neon"] }
+
+/// A feature that this runtime does not know counts as missing.
+fn host_has(feature: &str) -> bool {
+    has_x86_64(feature) || has_aarch64(feature)
+}
+
+/// Refuses code for another processor family or system, or code that needs a missing feature.
+pub fn check_host<'a>(arch: &str, os: &str, features: impl Iterator<Item = &'a str>) -> Result<()> {
+    let refuse = |why: String| Err(Error::new(ErrorKind::Unsupported, why));
+    if (arch, os) != (ARCH, OS) {
+        return refuse(format!("the code is for {arch}-{os}, but this machine is {ARCH}-{OS}"));
+    }
+    match features.filter(|feature| !host_has(feature)).collect::<Vec<_>>().join(", ") {
+        missing if missing.is_empty() => Ok(()),
+        missing => refuse(format!("the code needs features that this processor lacks: {missing}")),
+    }
+}
 
 /// A level of vector instructions. It selects the register tiles, and bounds what generated code
 /// may use.
@@ -26,25 +73,25 @@ impl Isa {
     /// Every level, each before those that are better where both are available.
     pub const ALL: [Self; 4] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Neon];
 
+    /// What code of this level needs of a processor of the family `arch`, under Rust's names.
+    pub fn features(self, arch: &str) -> impl Iterator<Item = &'static str> + use<> {
+        let lists: &[&[&str]] = match (self, arch) {
+            (Self::Portable, "x86_64") => &[X86_64_V2],
+            (Self::Avx2, _) => &[X86_64_V2, X86_64_V3],
+            (Self::Avx512, _) => &[X86_64_V2, X86_64_V3, X86_64_V4],
+            (Self::Portable, "aarch64") | (Self::Neon, _) => &[AARCH64],
+            (Self::Portable, _) => &[],
+        };
+        lists.iter().copied().flatten().copied()
+    }
+
     /// Whether the host can run code of this level.
     pub fn is_available(self) -> bool {
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Portable => pulp::x86::V2::is_available(),
-            #[cfg(not(target_arch = "x86_64"))]
-            Self::Portable => true,
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => pulp::x86::V3::is_available(),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => pulp::x86::V4::is_available(),
-            #[cfg(target_arch = "aarch64")]
-            Self::Neon => pulp::aarch64::Neon::is_available(),
-            _ => false,
-        }
+        self.features(ARCH).all(host_has)
     }
 
     /// The elements of `dtype` in one register of a tile.
-    pub fn lanes(self, dtype: DType) -> usize {
+    pub const fn lanes(self, dtype: DType) -> usize {
         let bytes = match self {
             Self::Portable | Self::Neon => 16,
             Self::Avx2 => 32,

@@ -5,7 +5,6 @@ mod memory;
 mod tensors;
 
 use std::fmt;
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +14,7 @@ use crate::artifact::{Artifact, Manifest};
 use crate::cpu::Cpu;
 use crate::loader::{self, Loaded};
 use crate::threads::MAX_THREADS;
-use crate::{Port, Result, Signature, Tensor, file};
+use crate::{Port, Result, Signature, Tensor};
 
 /// A compiled function, ready to call from any number of threads. Clones share the code.
 #[derive(Clone)]
@@ -43,9 +42,9 @@ impl Executable {
     /// and deserves the trust of a shared library.
     pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(file::from_io);
+        let artifact = Artifact::read(path)?;
         // SAFETY: the caller vouches for the file.
-        let loaded = bytes.and_then(|bytes| unsafe { Self::from_bytes(&bytes) });
+        let loaded = unsafe { Self::from_artifact(artifact) };
         loaded.map_err(|error| error.context(path.display()))
     }
 
@@ -55,33 +54,27 @@ impl Executable {
     /// As for `load`.
     pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Self> {
         // SAFETY: the caller vouches for the bytes.
-        unsafe { Self::new(Artifact::parse(bytes)?) }
+        unsafe { Self::from_artifact(Artifact::from_bytes(bytes)?) }
     }
 
+    /// As [`load`](Self::load), from an artifact that has been read or compiled.
+    ///
     /// # Safety
-    /// The image must keep the contract of [`abi`] and stay within the memory that the manifest and
-    /// its own `shapes` function ask for.
-    #[doc(hidden)]
-    pub unsafe fn new(Artifact { manifest, image, constants }: Artifact) -> Result<Self> {
+    /// As for `load`.
+    pub unsafe fn from_artifact(artifact: Artifact) -> Result<Self> {
+        let Artifact { manifest, image, constants } = artifact;
         let loaded = loader::load(&manifest, &image)?;
-        let constants = constants.iter().map(Tensor::to_contiguous).collect::<Result<_>>()?;
         let threads = Cpu::host().cores.min(MAX_THREADS);
         let dynamic_axes = [manifest.signature.inputs(), manifest.signature.outputs()]
             .map(|ports| ports.iter().map(Port::dynamic_axes).sum());
         Ok(Self { code: Arc::new(Code { manifest, loaded, constants, dynamic_axes }), threads })
     }
 
-    /// Writes a `.tfcx` file. On failure, a file that was at `path` stays as it was.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let bytes = self.to_bytes()?;
-        file::write_atomically(path, |out| out.write_all(&bytes))
-    }
-
-    /// What [`save`](Self::save) writes.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+    /// The code and its constants, to save or to describe. The constants are shared, not copied.
+    pub fn to_artifact(&self) -> Artifact {
         let Code { manifest, loaded, constants, .. } = &*self.code;
         let image = loaded.image.to_vec();
-        Artifact { manifest: manifest.clone(), image, constants: constants.clone() }.to_bytes()
+        Artifact { manifest: manifest.clone(), image, constants: constants.clone() }
     }
 
     /// Limits each call to this many threads, in place of one for each core. The results do not

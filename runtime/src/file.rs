@@ -1,13 +1,45 @@
-//! Writing a file whole or not at all, and reporting failed I/O as an [`Error`].
+//! What all kinds of file share: writing one whole or not at all, saying what tensors one holds, and
+//! reporting failed I/O as an [`Error`].
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{DType, Error, ErrorKind, Result};
 
 /// As many as Linux follows.
 const MAX_SYMLINKS: usize = 40;
+
+/// A tensor in a data file, as the file's headers describe it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorInfo {
+    pub(crate) name: String,
+    pub(crate) dtype: DType,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) bytes: usize,
+}
+
+impl TensorInfo {
+    /// Its name in the file, or the file's own without the extension if it holds only one tensor.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The memory that its elements take once they are read.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
 
 /// Creates or replaces the file at `path` with what `write` produces.
 ///

@@ -32,6 +32,7 @@ mod timing;
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
 
+pub use crate::artifact::Artifact;
 pub use crate::dtype::{DType, Kind};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::executable::Executable;

@@ -1,14 +1,12 @@
 //! Maps an image as executable memory and gives it the runtime's function table. Code that was just
 //! compiled and code from a file both come this way.
 
-use std::env::consts::{ARCH, OS};
-
 use memmap2::{Mmap, MmapMut};
 
 use crate::abi::{self, Context, Functions, Launch};
 use crate::artifact::Manifest;
 use crate::extension::{self, Linked};
-use crate::{Error, ErrorKind, Result, threads, tile};
+use crate::{Error, ErrorKind, Result, cpu, threads, tile};
 
 /// Code in memory. The entry points are valid for as long as this lives.
 pub(crate) struct Loaded {
@@ -20,18 +18,32 @@ pub(crate) struct Loaded {
     pub run: abi::Run,
 }
 
-/// Loads `image`, if it is for this runtime and this machine, and its extensions are registered.
+/// Refuses code that is not for this runtime and this machine.
+pub(crate) fn check(manifest: &Manifest) -> Result<()> {
+    check_abi(manifest.abi)?;
+    cpu::check_host(&manifest.arch, &manifest.os, manifest.features.iter().map(String::as_str))
+}
+
+/// Accepts every version up to this runtime's, whose contract includes theirs.
+pub(crate) fn check_abi(version: u32) -> Result<()> {
+    let newest = abi::VERSION;
+    if version <= newest {
+        return Ok(());
+    }
+    let why = format!(
+        "the code needs ABI version {version}, but this runtime has up to {newest}: \
+         it is from a newer tfc"
+    );
+    Err(Error::new(ErrorKind::Unsupported, why))
+}
+
+/// Loads `image`, if it passes [`check`] and its extensions are registered.
 pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
-    let Manifest { abi: version, arch, os, isa, entries, .. } = manifest;
-    let refuse = |why: String| Err(Error::new(ErrorKind::Unsupported, why));
-    if *version != abi::VERSION {
-        return refuse(format!("the code needs runtime interface {version}, not {}", abi::VERSION));
-    }
-    if arch != ARCH || os != OS {
-        return refuse(format!("the code is for {arch} {os}, but this is {ARCH} {OS}"));
-    }
+    check(manifest)?;
+    let Manifest { isa, entries, .. } = manifest;
     let Some(&tiles) = tile::table(*isa) else {
-        return refuse(format!("the code needs {isa} instructions, which this processor lacks"));
+        let why = format!("the code needs {isa} tiles, which this processor cannot run");
+        return Err(Error::new(ErrorKind::Unsupported, why));
     };
     if [entries.shapes, entries.run].iter().any(|&entry| entry >= image.len()) {
         return Err(Error::new(ErrorKind::Format, "an entry point lies outside the code"));
@@ -42,7 +54,7 @@ pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
     let map = || {
         let mut writable = MmapMut::map_anon(image.len())?;
         writable.copy_from_slice(image);
-        writable.make_exec()
+        writable.make_exec().inspect(|code| publish(code))
     };
     let image = map().map_err(|error| {
         Error::new(ErrorKind::Io, format!("cannot map the code as executable: {error}"))
@@ -59,6 +71,42 @@ pub(crate) fn load(manifest: &Manifest, image: &[u8]) -> Result<Loaded> {
     let functions = Functions { launch, tiles, sin, cos, extension: extension::enter };
     Ok(Loaded { image, functions, linked, shapes, run })
 }
+
+/// Makes the processor fetch `code` as it was just written. On AArch64 the instruction cache does
+/// not follow the data cache, and may still hold what an unloaded image had in the same memory.
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+fn publish(code: &[u8]) {
+    use std::arch::asm;
+
+    // SAFETY: Linux lets a process read the cache's geometry, and clean and invalidate the lines
+    // of memory that it may read. None of that changes what the memory holds.
+    unsafe {
+        let geometry: usize;
+        asm!("mrs {}, ctr_el0", out(reg) geometry, options(nomem, nostack));
+        let lines = |log_words: usize| {
+            let (bytes, start) = (4 << (log_words & 0xf), code.as_ptr().addr());
+            (start / bytes * bytes..start + code.len()).step_by(bytes)
+        };
+        lines(geometry >> 16).for_each(|line| asm!("dc cvau, {}", in(reg) line, options(nostack)));
+        asm!("dsb ish", options(nostack));
+        lines(geometry).for_each(|line| asm!("ic ivau, {}", in(reg) line, options(nostack)));
+        asm!("dsb ish", "isb", options(nostack));
+    }
+}
+
+#[cfg(all(target_arch = "aarch64", target_vendor = "apple"))]
+fn publish(code: &[u8]) {
+    unsafe extern "C" {
+        fn sys_icache_invalidate(start: *const u8, length: usize);
+    }
+    // SAFETY: the range is mapped.
+    unsafe { sys_icache_invalidate(code.as_ptr(), code.len()) }
+}
+
+/// An x86 keeps its caches coherent. Elsewhere it is left to the system, which has made the pages
+/// executable.
+#[cfg(not(all(target_arch = "aarch64", any(target_os = "linux", target_vendor = "apple"))))]
+fn publish(_: &[u8]) {}
 
 /// A launch in progress, which its threads share.
 struct Running(*const Context, *const Launch);

@@ -21,7 +21,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use self::header::Header;
-use crate::file::{self, from_io};
+use crate::file::{self, TensorInfo, from_io};
 use crate::{DType, Error, ErrorKind, Result, Tensor};
 
 /// Reads a file, or a pipe. A Fortran-order array becomes a column-major view.
@@ -39,6 +39,16 @@ pub fn read(path: impl AsRef<Path>) -> Result<Tensor> {
     })
 }
 
+/// Says what a file holds, and reads only its header.
+pub fn inspect(path: impl AsRef<Path>) -> Result<TensorInfo> {
+    let path = path.as_ref();
+    file::read_with(path, |mut file| {
+        let metadata = file.metadata().map_err(from_io)?;
+        let len = if metadata.is_file() { metadata.len() } else { u64::MAX };
+        describe(&path.file_stem().unwrap_or_default().to_string_lossy(), &mut file, len)
+    })
+}
+
 /// Writes a little-endian, row-major file, [atomically](file::write_atomically).
 pub fn write(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     file::write_atomically(path, |output| encode(output, tensor))
@@ -52,6 +62,14 @@ pub(crate) fn decode(input: &mut impl Read, len: u64) -> Result<Tensor> {
     read_data(header, &mut input, available)
 }
 
+/// As [`decode`], but stops after the header.
+pub(crate) fn describe(name: &str, input: &mut impl Read, len: u64) -> Result<TensorInfo> {
+    let mut input = input.take(len);
+    let header = header::read(&mut input)?;
+    let bytes = data_len_within(&header, input.limit())?;
+    Ok(TensorInfo { name: name.to_owned(), dtype: header.dtype, shape: header.shape, bytes })
+}
+
 pub(crate) fn encode(output: &mut impl Write, tensor: &Tensor) -> io::Result<()> {
     let tensor = tensor.to_contiguous().map_err(io::Error::other)?;
     output.write_all(&header::encode(tensor.dtype(), tensor.shape())?)?;
@@ -59,14 +77,8 @@ pub(crate) fn encode(output: &mut impl Write, tensor: &Tensor) -> io::Result<()>
 }
 
 fn read_data(header: Header, input: &mut impl Read, available: u64) -> Result<Tensor> {
-    let needed = data_len(&header)?;
+    data_len_within(&header, available)?;
     let Header { dtype, big_endian, fortran_order, mut shape } = header;
-    if needed as u64 > available {
-        let message = format!(
-            "the data is truncated: {dtype}{shape:?} needs {needed} bytes, but {available} remain"
-        );
-        return Err(Error::new(ErrorKind::Format, message));
-    }
     if fortran_order {
         shape.reverse();
     }
@@ -78,6 +90,18 @@ fn read_data(header: Header, input: &mut impl Read, available: u64) -> Result<Te
         Ok(())
     })?;
     if fortran_order { stored.permute(Vec::from_iter((0..shape.len()).rev())) } else { Ok(stored) }
+}
+
+/// The length of the data, which must not exceed the bytes that are `available`.
+fn data_len_within(header: &Header, available: u64) -> Result<usize> {
+    let (needed, Header { dtype, shape, .. }) = (data_len(header)?, header);
+    if needed as u64 > available {
+        let message = format!(
+            "the data is truncated: {dtype}{shape:?} needs {needed} bytes, but {available} remain"
+        );
+        return Err(Error::new(ErrorKind::Format, message));
+    }
+    Ok(needed)
 }
 
 /// A shape that no machine could hold is the file's fault, not a lack of memory.

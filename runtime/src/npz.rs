@@ -15,6 +15,7 @@
 //! ```
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
@@ -23,7 +24,7 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::file::{self, from_io};
+use crate::file::{self, TensorInfo, from_io};
 use crate::{Error, ErrorKind, Result, Tensor, npy};
 
 const SUFFIX: &str = ".npy";
@@ -33,34 +34,47 @@ const MAX_DEFLATE_RATIO: u64 = 258 * 4;
 
 /// Reads every tensor, in the file's order, named without the `.npy` suffix.
 pub fn read(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
-    file::read_with(path.as_ref(), |file| {
+    map_members(path.as_ref(), |name, member, len| {
+        let tensor = npy::decode(member, len)?;
+        // Reaching the end is what verifies the checksum.
+        io::copy(member, &mut io::sink()).map_err(from_io)?;
+        Ok((name.to_owned(), tensor))
+    })
+}
+
+/// Says what [`read`] would give. It reads only the headers, and so verifies no checksum.
+pub fn inspect(path: impl AsRef<Path>) -> Result<Vec<TensorInfo>> {
+    map_members(path.as_ref(), |name, member, len| npy::describe(name, member, len))
+}
+
+/// Gives `read` the name of each tensor, its member, and the most bytes that this can have.
+fn map_members<T>(
+    path: &Path,
+    read: impl Fn(&str, &mut ZipFile<'_, BufReader<File>>, u64) -> Result<T>,
+) -> Result<Vec<T>> {
+    file::read_with(path, |file| {
         let archive_len = file.metadata().map_err(from_io)?.len();
         let mut archive = ZipArchive::new(BufReader::new(file)).map_err(from_zip)?;
-        let mut tensors = Vec::new();
+        let mut results = Vec::new();
         for index in 0..archive.len() {
             let mut member = archive.by_index(index).map_err(from_zip)?;
             if member.is_dir() {
                 continue;
             }
             let name = member.name().map_err(from_zip)?.into_owned();
-            let tensor = read_member(&mut member, archive_len)
-                .map_err(|error| error.context(format_args!("member `{name}`")))?;
-            tensors.push((name.strip_suffix(SUFFIX).unwrap_or(&name).to_owned(), tensor));
+            let len = possible_len(&member, archive_len);
+            let result = read(name.strip_suffix(SUFFIX).unwrap_or(&name), &mut member, len);
+            results.push(result.map_err(|error| error.context(format_args!("member `{name}`")))?);
         }
-        Ok(tensors)
+        Ok(results)
     })
 }
 
-fn read_member(member: &mut ZipFile<'_, impl Read>, archive_len: u64) -> Result<Tensor> {
-    // The sizes in the archive's directory are claims; only its length is a fact.
+/// The sizes in the archive's directory are claims; only its length is a fact.
+fn possible_len(member: &ZipFile<'_, impl Read>, archive_len: u64) -> u64 {
     let stored = member.compression() == CompressionMethod::Stored;
     let ratio = if stored { 1 } else { MAX_DEFLATE_RATIO };
-    let possible = member.compressed_size().min(archive_len).saturating_mul(ratio);
-    let len = member.size().min(possible);
-    let tensor = npy::decode(member, len)?;
-    // Reaching the end is what verifies the checksum.
-    io::copy(member, &mut io::sink()).map_err(from_io)?;
-    Ok(tensor)
+    member.size().min(member.compressed_size().min(archive_len).saturating_mul(ratio))
 }
 
 /// Writes an uncompressed archive, as `numpy.savez` does, [atomically](file::write_atomically).

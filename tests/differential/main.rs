@@ -3,6 +3,7 @@
 //! `TFC_SEEDS=5000..6000` or `TFC_SEEDS=17` chooses the seeds. A failure is reported as a file test.
 //! After a crash, `--nocapture` shows which seed was running.
 
+mod aarch64;
 mod approximation;
 mod bands;
 mod batches;

@@ -1,5 +1,5 @@
 //! Sizes near 2^63 and memory that cannot be had are refused with a reason, at compile time or on
-//! entry, and artifacts that cannot run are refused before any of their code does.
+//! entry.
 
 use tfc::{DType, Error, ErrorKind, Executable, Program, Result, Tensor};
 
@@ -42,28 +42,4 @@ fn a_lack_of_memory_names_the_largest_intermediate() {
         "the largest is f64[n, n, n] from big.tfc:3",
     );
     assert_refused(call(1 << 21), ErrorKind::OutOfMemory, "inputs of shapes [[2097152]]: too big");
-}
-
-#[test]
-fn a_damaged_or_newer_artifact_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("f.tfcx");
-    compile("func @f(%x: f32[n]) {\n%y = neg %x\nreturn %y\n}").unwrap().save(&path).unwrap();
-    let good = std::fs::read(&path).unwrap();
-    let load = |bytes: &[u8]| {
-        std::fs::write(&path, bytes).unwrap();
-        // SAFETY: none of these files loads, and nothing is called.
-        unsafe { Executable::load(&path) }.unwrap_err()
-    };
-    let flipped = |at: usize| {
-        let mut bytes = good.clone();
-        bytes[at] ^= 2;
-        bytes
-    };
-    assert_refused(load(&flipped(0)), ErrorKind::Format, "not a tfc artifact");
-    assert_refused(load(&flipped(8)), ErrorKind::Format, "format version 3");
-    for at in (12..good.len()).step_by(37) {
-        assert_refused(load(&flipped(at)), ErrorKind::Format, "damaged");
-        assert_refused(load(&good[..at]), ErrorKind::Format, "damaged");
-    }
 }

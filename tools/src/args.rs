@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tfc::{DType, Error, ErrorKind, Options, Pass, Port, Program, Result};
+use tfc::{DType, Error, ErrorKind, Options, Pass, Port, Program, Result, Target};
 
 /// A tensor compiler: einsums, tensor networks and tensor programs run as native code
 #[derive(Parser)]
@@ -26,6 +26,8 @@ pub enum Command {
     Run(RunArgs),
     /// Compile a program to a .tfcx artifact, or show a stage of its compilation
     Compile(CompileArgs),
+    /// Describe an artifact, or list the tensors of a data file
+    Inspect(InspectArgs),
     /// Time compiling and running a program
     Bench(BenchArgs),
     /// Say what the optimiser makes of a program: costs, kernels, memory and guards
@@ -116,6 +118,15 @@ pub struct CompileArgs {
     pub algebra: Algebra,
     #[command(flatten)]
     pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct InspectArgs {
+    /// A .tfcx artifact for any machine, or a .npy or .npz file
+    pub file: PathBuf,
+    /// Print JSON instead of text
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -223,6 +234,12 @@ pub struct Settings {
     /// What runs the program
     #[arg(long, default_value = "auto")]
     pub backend: Backend,
+    /// Compile for x86_64-linux or aarch64-linux [default: this machine]
+    #[arg(long, value_name = "ARCH-OS")]
+    pub target: Option<String>,
+    /// Compile for this processor, such as x86-64-v3 [default: native, or the most basic of --target]
+    #[arg(long, value_name = "NAME")]
+    pub cpu: Option<String>,
     /// How floating-point arithmetic may be regrouped
     #[arg(long, default_value = "sums")]
     pub math: Math,
@@ -330,7 +347,9 @@ impl Settings {
             Objective::Flops => tfc::Objective::Flops,
             Objective::Size => tfc::Objective::Size,
         };
-        let options = Options::new().backend(backend).math(math).minimize(objective);
+        let target = self.target.as_deref().map_or(Ok(Target::host()), Target::new)?;
+        let target = self.cpu.as_deref().map_or(Ok(target), |cpu| target.with_cpu(cpu))?;
+        let options = Options::new().backend(backend).target(target).math(math).minimize(objective);
         let options = self.budget.into_iter().fold(options, crate::progress::with_budget);
         let options = self.memory_limit.into_iter().fold(options, Options::memory_limit);
         let options =
@@ -350,6 +369,8 @@ impl Settings {
     pub fn needing_a_compiler(&self) -> Option<&'static str> {
         let flags = [
             ("--backend", self.backend == Backend::Interpreter),
+            ("--target", self.target.is_some()),
+            ("--cpu", self.cpu.is_some()),
             ("--math", self.math != Math::Sums),
             ("--order", self.order != Order::Given),
             ("--minimize", self.minimize != Objective::Time),

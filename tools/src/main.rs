@@ -8,6 +8,7 @@ mod bench;
 mod compile;
 mod explain;
 mod inputs;
+mod inspect;
 mod opt;
 mod order;
 mod output;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         Command::Einsum(args) => run::einsum(&args),
         Command::Run(args) => run::run(&args),
         Command::Compile(args) => compile::compile(&args),
+        Command::Inspect(args) => inspect::inspect(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Explain(args) => explain::explain(&args),
         Command::Order(args) => order::order(&args),

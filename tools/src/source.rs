@@ -69,11 +69,16 @@ impl Source {
 impl Text {
     /// Reads a program, and fixes `sizes` in it.
     pub fn read(path: &Path, sizes: &Sizes, algebra: Algebra) -> Result<Self> {
+        Self::read_as(path, &path.display().to_string(), sizes, algebra)
+    }
+
+    /// As [`read`](Self::read), with `name` for the file in the program's source positions.
+    pub fn read_as(path: &Path, name: &str, sizes: &Sizes, algebra: Algebra) -> Result<Self> {
         let program = |parse: fn(&str, &str) -> Result<Program>| {
             if algebra.semiring.is_some() {
                 return Err(refuse(path, "--semiring applies only to an expression or a network"));
             }
-            let program = parse(&read_text(path)?, &path.display().to_string())?;
+            let program = parse(&read_text(path)?, name)?;
             Ok(Self::Program(Box::new(program.fix_dims(sizes.dims.iter().cloned())?)))
         };
         match extension(path).as_str() {

@@ -7,7 +7,7 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, Context};
-use target_lexicon::Triple;
+use target_lexicon::{Architecture, Triple};
 use tfc_runtime::cpu::Isa;
 use tfc_runtime::{Error, ErrorKind, Result};
 
@@ -25,7 +25,7 @@ pub const VECTOR_BYTES: usize = 16;
 pub struct Cranelift(OwnedTargetIsa);
 
 impl Cranelift {
-    pub fn new(level: Isa) -> Result<Self> {
+    pub fn new(triple: Triple, level: Isa) -> Result<Self> {
         let unsupported = |why: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Unsupported, format!("cannot generate {level} code: {why}"))
         };
@@ -40,9 +40,10 @@ impl Cranelift {
         ] {
             shared.set(name, value).map_err(|error| unsupported(&error))?;
         }
-        let mut isa = isa::lookup(Triple::host()).map_err(|error| unsupported(&error))?;
+        let is_x86 = triple.architecture == Architecture::X86_64;
+        let mut isa = isa::lookup(triple).map_err(|error| unsupported(&error))?;
         let features: &[&[&str]] = match level {
-            Isa::Portable if cfg!(target_arch = "x86_64") => &[X86_64_V2],
+            Isa::Portable if is_x86 => &[X86_64_V2],
             Isa::Portable | Isa::Neon => &[],
             Isa::Avx2 => &[X86_64_V2, X86_64_V3],
             Isa::Avx512 => &[X86_64_V2, X86_64_V3, X86_64_V4],

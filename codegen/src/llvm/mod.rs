@@ -35,11 +35,7 @@ pub struct Llvm {
 }
 
 impl Llvm {
-    pub fn new(isa: Isa) -> Result<Self> {
-        Self::for_triple(Triple::host(), isa)
-    }
-
-    fn for_triple(triple: Triple, isa: Isa) -> Result<Self> {
+    pub fn new(triple: Triple, isa: Isa) -> Result<Self> {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
             targets::Target::initialize_x86(&InitializationConfig::default());
@@ -128,7 +124,7 @@ mod tests {
 
     /// The code for [`scaling`] on any host, and the offset of its constant.
     fn compiled(triple: &str, isa: Isa, lanes: usize) -> (Vec<u8>, usize) {
-        let llvm = Llvm::for_triple(triple.parse().unwrap(), isa).unwrap();
+        let llvm = Llvm::new(triple.parse().unwrap(), isa).unwrap();
         let code = llvm.machine_code(&scaling(lanes)).unwrap();
         let constant = code.windows(8).position(|bytes| bytes == FACTOR.to_le_bytes()).unwrap();
         (code, constant)

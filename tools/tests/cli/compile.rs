@@ -75,7 +75,8 @@ fn every_command_in_the_manual_runs() {
     for (name, shape) in [("a.npy", &[2, 3][..]), ("b.npy", &[3, 4]), ("v.npy", &[4])] {
         sandbox.save(name, &filled(shape, 0.5));
     }
-    let manual = include_str!("../../../docs/cli.md").replace("examples/", "").replace('\'', "");
+    let pages = [include_str!("../../../docs/cli.md"), include_str!("../../../docs/artifacts.md")];
+    let manual = pages.concat().replace("examples/", "").replace('\'', "");
     let commands: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("tfc ")).collect();
     assert!(commands.len() > 5);
     for command in commands {

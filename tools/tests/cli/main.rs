@@ -1,6 +1,7 @@
 //! The `tfc` binary, run as a user runs it. Each test has a directory of its own, with the example
 //! programs in it.
 
+mod artifacts;
 #[cfg(unix)]
 mod cache;
 mod compile;
