@@ -42,6 +42,7 @@ mod profile;
 mod program;
 mod scratch;
 mod target;
+mod sliced;
 
 pub use tfc_derive::Tree;
 pub use tfc_frontend::autodiff::{
@@ -74,6 +75,7 @@ pub use crate::plan::Plan;
 pub use crate::profile::Profile;
 pub use crate::program::{Program, Stage};
 pub use crate::target::Target;
+pub use crate::sliced::{Compiled, Sliced, SlicedCall};
 
 /// What `#[derive(Tree)]` expands to. It may change in any release.
 #[doc(hidden)]
@@ -112,6 +114,10 @@ struct LinearAlgebra;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/distributed.md")]
+struct Distributed;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/batching.md")]

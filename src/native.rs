@@ -5,7 +5,7 @@ use tfc_frontend::redeclare;
 use tfc_ir::kernel::Plan;
 use tfc_ir::{Function, Op};
 use tfc_passes::{Session, Stages, expand, plan_function};
-use tfc_runtime::cpu;
+use tfc_runtime::{Executable as Code, cpu};
 
 use crate::disk::code_key;
 use crate::precompute::Precomputed;
@@ -31,8 +31,7 @@ impl Program {
 
     pub(crate) fn compile_native(&self) -> Result<Executable> {
         let (options, session) = (&self.options, &self.session());
-        let tfc_ir::Target { platform, isa, .. } = session.target;
-        cpu::check_host(platform.arch, platform.os, isa.features(platform.arch))?;
+        check_runnable(options)?;
         let load = |function: &Function| load(function, options, session);
         self.in_stages(session, |stages| match stages {
             None => Ok(Executable::native(self, load(&self.function)?, None)),
@@ -97,30 +96,69 @@ impl Program {
     }
 }
 
+/// Refuses a target whose code this machine cannot run, before any is made.
+pub(crate) fn check_runnable(options: &Options) -> Result<()> {
+    let tfc_ir::Target { platform, isa, .. } = options.target.0;
+    cpu::check_host(platform.arch, platform.os, isa.features(platform.arch))
+}
+
 /// The code for `function`, ready to call. `session` must be one of the `options`.
-fn load(
+fn load(function: &Function, options: &Options, session: &Session) -> Result<Code> {
+    loaded(generate(&expand(function)?, options, session)?, options)
+}
+
+/// Loads an `artifact` that this compiler has made, now or in the cache.
+pub(crate) fn loaded(artifact: Artifact, options: &Options) -> Result<Code> {
+    // SAFETY: the artifact is this compiler's: the cache gives back only what that put there, in a
+    // folder that no other user can write to.
+    Ok(options.limited(unsafe { Code::from_artifact(artifact) }?))
+}
+
+/// The code for an expanded `function`.
+fn generate(function: &Function, options: &Options, session: &Session) -> Result<Artifact> {
+    cached(function, options, session, || {
+        tfc_codegen::generate(&plan_function(function, session)?.1, &options.codegen())
+    })
+}
+
+/// Compiled code that the cache can keep.
+pub(crate) trait Entry: Sized {
+    /// Sets its keys apart from those of other kinds of entry.
+    const KIND: &str;
+
+    fn encode(&self) -> Result<Vec<u8>>;
+
+    fn decode(bytes: &[u8]) -> Option<Self>;
+}
+
+impl Entry for Artifact {
+    const KIND: &str = "whole";
+
+    fn encode(&self) -> Result<Vec<u8>> {
+        self.to_bytes()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        Self::from_bytes(bytes).ok()
+    }
+}
+
+/// What `compile` makes of an expanded `function`, from the cache if it is there.
+pub(crate) fn cached<T: Entry>(
     function: &Function,
     options: &Options,
     session: &Session,
-) -> Result<tfc_runtime::Executable> {
-    let artifact = generate(&expand(function)?, options, session)?;
-    // SAFETY: this compiler has made the artifact, now or before: the cache gives back only what it
-    // put there, in a folder that no other user can write to.
-    Ok(options.limited(unsafe { tfc_runtime::Executable::from_artifact(artifact) }?))
-}
-
-/// The code for an expanded `function`, from the cache if it is there.
-fn generate(function: &Function, options: &Options, session: &Session) -> Result<Artifact> {
-    let store = session.store.as_deref();
-    let kept = store.and_then(|store| Some((store, code_key(function, options.backend, session)?)));
-    let bytes = kept.as_ref().and_then(|(store, key)| store.get(key));
-    if let Some(Ok(artifact)) = bytes.as_deref().map(Artifact::from_bytes) {
-        return Ok(artifact);
+    compile: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let key = || code_key(T::KIND, function, options.backend, session);
+    let Some((store, key)) = session.store.as_deref().and_then(|store| Some((store, key()?)))
+    else {
+        return compile();
+    };
+    if let Some(entry) = store.get(&key).as_deref().and_then(T::decode) {
+        return Ok(entry);
     }
-    let (_, plan) = plan_function(function, session)?;
-    let artifact = tfc_codegen::generate(&plan, &options.codegen())?;
-    if let Some((store, key)) = kept {
-        store.put(&key, &artifact.to_bytes()?);
-    }
-    Ok(artifact)
+    let entry = compile()?;
+    store.put(&key, &entry.encode()?);
+    Ok(entry)
 }

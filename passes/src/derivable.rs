@@ -52,7 +52,7 @@ impl Derivable {
         let (sliced, outlook) = slice(&steps, budget, Purpose::Derivative, &self.origins, session)?;
         let function = match sliced {
             // Another grouping would have other intermediates than those that were made to fit.
-            Some(sliced) => with_order(&sliced, &Order::LeftToRight)?,
+            Some(sliced) => with_order(&sliced.function, &Order::LeftToRight)?,
             None => self.function.clone(),
         };
         Ok(Prepared { function, has_slack: outlook.has_slack })

@@ -10,7 +10,7 @@ use tfc_ir::{Diagnostic, Function, Guard, Relation};
 use tfc_runtime::ErrorKind;
 
 use crate::plan::slicing::MAX_OVERHEAD;
-use crate::slice::{Origins, Outlook, Purpose, slice, with_distinct_spans};
+use crate::slice::{Origins, Outlook, Purpose, Sliced, Split, slice, with_distinct_spans};
 use crate::{Math, Remark, Session, lower, optimise};
 
 /// Once the arena is this many budgets over the limit, the contractions are not what fills it.
@@ -23,38 +23,59 @@ pub fn plan_function(
     function: &Function,
     session: &Session,
 ) -> Result<(Function, Plan), Diagnostic> {
-    let distinct = (session.settings.math == Math::Strict).then(|| with_distinct_spans(function));
-    let distinct = distinct.transpose()?;
-    let function = distinct.as_ref().unwrap_or(function);
-    let optimised = optimise(function, session)?;
+    let driver = Driver::new(function, session, Purpose::Value)?;
     let earlier = session.take_remarks();
-    let driver = Driver { optimised, origins: Origins::of(function, session), session };
-    let Attempt { function, plan, remarks } = driver.fit()?;
+    let Attempt { first, remarks, .. } = driver.fit()?;
     earlier.into_iter().chain(remarks).for_each(|remark| session.remark(remark));
-    Ok((function, plan))
+    Ok(first)
+}
+
+/// An optimised function and its plan.
+pub type Planned = (Function, Plan);
+
+/// As [`plan_function`], but if the function is one sliced contraction, this gives only the work
+/// before its costliest loop, and the rest in a [`Split`].
+///
+/// A memory limit also covers what passes between the parts, with one term at a time. If only the
+/// whole can meet it, nothing is split.
+pub fn plan_slices(
+    function: &Function,
+    session: &Session,
+) -> Result<(Planned, Option<Split<Planned>>), Diagnostic> {
+    let driver = Driver::new(function, session, Purpose::Shares)?;
+    let Attempt { first, split, .. } = match driver.fit() {
+        Err(error) if error.kind == ErrorKind::OutOfMemory => {
+            Driver { purpose: Purpose::Value, ..driver }.fit()?
+        }
+        outcome => outcome?,
+    };
+    Ok((first, split))
 }
 
 struct Driver<'a> {
     optimised: Function,
     origins: Origins,
+    purpose: Purpose,
     session: &'a Session,
 }
 
 /// One way to run the function, with what the passes said of it.
 struct Attempt {
-    function: Function,
-    plan: Plan,
+    /// The whole function, or what comes before the `split`.
+    first: Planned,
+    split: Option<Split<Planned>>,
     remarks: Vec<Remark>,
 }
 
 impl Attempt {
     fn fixed_bytes(&self) -> usize {
-        self.plan.body.fixed_bytes
+        let (_, plan) = &self.first;
+        self.split.as_ref().map_or(plan.body.fixed_bytes, |split| split.peak_bytes(plan))
     }
 
     /// The attempt for the calls whose sizes keep its arena within `limit`.
     fn guarded(mut self, limit: usize) -> Self {
-        let (body, most) = (&mut self.plan.body, limit.min(i64::MAX as usize));
+        let (body, most) = (&mut self.first.1.body, limit.min(i64::MAX as usize));
         let relation = Relation::at_most(body.arena_bytes, most.into());
         if relation.decide() != Some(true) {
             let message = "at these sizes the intermediate results need {lhs} bytes, but the memory \
@@ -65,14 +86,28 @@ impl Attempt {
     }
 }
 
-impl Driver<'_> {
+impl<'a> Driver<'a> {
+    fn new(
+        function: &Function,
+        session: &'a Session,
+        purpose: Purpose,
+    ) -> Result<Self, Diagnostic> {
+        let distinct =
+            (session.settings.math == Math::Strict).then(|| with_distinct_spans(function));
+        let distinct = distinct.transpose()?;
+        let function = distinct.as_ref().unwrap_or(function);
+        let (optimised, origins) = (optimise(function, session)?, Origins::of(function, session));
+        Ok(Self { optimised, origins, purpose, session })
+    }
+
     fn fit(&self) -> Result<Attempt, Diagnostic> {
-        let Self { optimised, origins, session } = self;
+        let Self { optimised, origins, purpose, session } = self;
         let as_asked = match session.settings.sliced.is_empty() {
             true => None,
-            false => slice(optimised, f64::INFINITY, Purpose::Value, origins, session)?.0,
+            false => slice(optimised, f64::INFINITY, *purpose, origins, session)?.0,
         };
-        let first = self.lower(as_asked.unwrap_or_else(|| optimised.clone()))?;
+        let as_it_is = || Sliced { function: optimised.clone(), split: None };
+        let first = self.lower(as_asked.unwrap_or_else(as_it_is))?;
         let Some(limit) = session.settings.memory_limit else { return Ok(first) };
         let unsliced = first.fixed_bytes();
         let mut smallest = first;
@@ -104,7 +139,7 @@ impl Driver<'_> {
     /// Slices to `budget`, and replaces `smallest` if that gives a smaller arena.
     fn attempt(&self, budget: usize, smallest: &mut Attempt) -> Result<Outlook, Diagnostic> {
         let (sliced, outlook) =
-            slice(&self.optimised, budget as f64, Purpose::Value, &self.origins, self.session)?;
+            slice(&self.optimised, budget as f64, self.purpose, &self.origins, self.session)?;
         if let Some(attempt) = sliced.map(|sliced| self.lower(sliced)).transpose()?
             && attempt.fixed_bytes() < smallest.fixed_bytes()
         {
@@ -113,9 +148,12 @@ impl Driver<'_> {
         Ok(outlook)
     }
 
-    fn lower(&self, function: Function) -> Result<Attempt, Diagnostic> {
-        let plan = lower(&function, self.session)?;
-        Ok(Attempt { function, plan, remarks: self.session.take_remarks() })
+    fn lower(&self, Sliced { function, split }: Sliced) -> Result<Attempt, Diagnostic> {
+        let planned =
+            |function: Function| lower(&function, self.session).map(|plan| (function, plan));
+        let first = planned(function)?;
+        let split = split.map(|split| split.try_map(planned)).transpose()?;
+        Ok(Attempt { first, split, remarks: self.session.take_remarks() })
     }
 }
 
@@ -136,7 +174,7 @@ fn unmet(limit: usize, smallest: &Attempt, is_short: bool) -> Diagnostic {
         "the memory limit of {limit} bytes cannot be met: the smallest arena found has {} bytes",
         smallest.fixed_bytes()
     );
-    let largest = smallest.plan.largest.as_ref();
+    let largest = smallest.first.1.largest.as_ref();
     if let Some((ty, _)) = largest {
         message += &format!(", and its largest value is {ty}");
     }

@@ -32,7 +32,7 @@ mod views;
 
 pub use count::multiply_adds;
 pub use derivable::{Derivable, Prepared};
-pub use driver::{budgets, plan_function};
+pub use driver::{Planned, budgets, plan_function, plan_slices};
 pub use expand::expand;
 pub use lower::lower;
 pub use order::{choose_order, step_cost};
@@ -41,4 +41,5 @@ pub use plan::memo::Store;
 pub use precompute::{Stages, precompute};
 pub use remark::Remark;
 pub use session::{Math, Objective, Progress, Session, Settings, Watcher};
+pub use slice::Split;
 pub use specialise::{check_size_names, fix_dims, with_order};

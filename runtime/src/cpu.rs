@@ -158,6 +158,20 @@ impl Cpu {
     }
 }
 
+/// The cores of the whole machine, whichever of them this process may use, if the system tells.
+pub fn online_cores() -> Option<usize> {
+    let count = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some((first.parse::<usize>().ok()?..=last.parse().ok()?).count())
+    };
+    std::fs::read_to_string("/sys/devices/system/cpu/online")
+        .ok()?
+        .trim()
+        .split(',')
+        .map(count)
+        .sum()
+}
+
 struct Cache {
     bytes: usize,
     /// The cores that use it.

@@ -11,15 +11,20 @@ use crate::Backend;
 /// write than to compile.
 const MAX_CONSTANT_BYTES: usize = 1 << 18;
 
-/// The key of what `backend` makes of `function` in `session`, if that is worth keeping. The function
-/// must be [expanded](tfc_passes::expand), so that its text shows every lowering.
-pub(crate) fn code_key(function: &Function, backend: Backend, session: &Session) -> Option<String> {
+/// The key of the `kind` of code that `backend` makes of `function` in `session`, if that is worth keeping.
+/// The function must be [expanded](tfc_passes::expand), so that its text shows every lowering.
+pub(crate) fn code_key(
+    kind: &str,
+    function: &Function,
+    backend: Backend,
+    session: &Session,
+) -> Option<String> {
     // The rules of a user's op are code that no key can cover.
     if function.has_op(&|op| matches!(op, Op::Extension(op) if !op.family().starts_with("tfc."))) {
         return None;
     }
     let settings = Settings { progress: None, threads: None, ..session.settings.clone() };
-    let mut key = format!("code {backend:?} {:?} {settings:?}\n", session.target);
+    let mut key = format!("{kind} code {backend:?} {:?} {settings:?}\n", session.target);
 
     // The text leaves out the places that messages name, and the payloads of NaNs.
     let (mut pending, mut constant_bytes) = (vec![function], 0);

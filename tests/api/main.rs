@@ -20,6 +20,7 @@ mod reductions;
 mod regroup;
 mod semirings;
 mod shapes;
+mod shares;
 mod slices;
 mod trees;
 

@@ -9,11 +9,11 @@ use tfc::{
 
 use crate::{assert_says, ones};
 
-fn limited(program: &Program, limit: usize) -> Program {
+pub fn limited(program: &Program, limit: usize) -> Program {
     program.clone().with_options(Options::new().memory_limit(limit)).unwrap()
 }
 
-fn peak(program: &Program) -> usize {
+pub fn peak(program: &Program) -> usize {
     program.explain().unwrap().peak_bytes() as usize
 }
 
@@ -25,13 +25,12 @@ fn loops(program: &Program) -> usize {
     program.emit(Stage::Ir).unwrap().matches(" = scan ").count()
 }
 
-fn parse(source: &str) -> Program {
+pub fn parse(source: &str) -> Program {
     Program::parse(source, "memory.tfc").unwrap()
 }
 
-/// Checks that `program` keeps to `limit`, and then gives what the interpreter does.
-#[track_caller]
-fn check_within(program: &Program, limit: usize, semiring: Semiring, rng: &mut Rng) {
+/// Inputs for `program`, and what the interpreter makes of them.
+pub fn judged(program: &Program, semiring: Semiring, rng: &mut Rng) -> [Vec<Tensor>; 2] {
     let signature = program.signature();
     let inputs = signature.inputs().iter().map(|port| {
         let shape = port.shape().iter().map(|extent| extent.to_string().parse().unwrap());
@@ -43,16 +42,27 @@ fn check_within(program: &Program, limit: usize, semiring: Semiring, rng: &mut R
     let inputs: Vec<Tensor> = inputs.try_collect().unwrap();
     let judge = program.clone().with_options(Options::new().backend(Backend::Interpreter));
     let expected = judge.unwrap().compile().unwrap().call(&inputs).unwrap();
+    [inputs, expected]
+}
 
+/// Whether two results are equal. Only log-sum-exp rounds whole numbers.
+pub fn agrees(result: &Tensor, expected: &Tensor, semiring: Semiring) -> bool {
+    let close = |(a, b)| (f64::from_scalar(a) - f64::from_scalar(b)).abs() < 1e-9;
+    match semiring {
+        Semiring::LogSumExp => result.scalars().zip(expected.scalars()).all(close),
+        _ => result == expected,
+    }
+}
+
+/// Checks that `program` keeps to `limit`, and then gives what the interpreter does.
+#[track_caller]
+fn check_within(program: &Program, limit: usize, semiring: Semiring, rng: &mut Rng) {
+    let [inputs, expected] = judged(program, semiring, rng);
     let sliced = limited(program, limit);
     assert!(peak(&sliced) <= limit, "{} bytes are over {limit}:\n{program}", peak(&sliced));
     for (result, expected) in sliced.compile().unwrap().call(&inputs).unwrap().iter().zip(&expected)
     {
-        let close = |(a, b)| (f64::from_scalar(a) - f64::from_scalar(b)).abs() < 1e-9;
-        let agrees = match semiring {
-            Semiring::LogSumExp => result.scalars().zip(expected.scalars()).all(close),
-            _ => result == expected,
-        };
+        let agrees = agrees(result, expected, semiring);
         assert!(agrees, "under {limit} bytes: {result}, not {expected}:\n{program}");
     }
 }
@@ -68,7 +78,7 @@ fn smallest_found(program: &Program) -> usize {
 
 /// A network with hyperedges, diagonals, labels on one tensor, and extents that halving leaves a
 /// remainder of. Half have a path.
-fn random_network(rng: &mut Rng, dtype: DType) -> Network {
+pub fn random_network(rng: &mut Rng, dtype: DType) -> Network {
     let sizes = (0..6).map(|_| rng.choice([2, 3, 4, 5, 7, 8, 11]).unwrap()).collect_vec();
     let term = |_| (0..rng.usize(3..=4)).map(|_| rng.usize(..sizes.len())).collect_vec();
     let inputs = (0..3 + sizes[0] % 5).map(term).collect_vec();
@@ -86,8 +96,8 @@ fn random_network(rng: &mut Rng, dtype: DType) -> Network {
     Network::from_json(&json).unwrap()
 }
 
-#[test]
-fn random_networks_keep_to_tight_limits() {
+/// Every semiring, and every kind of dtype.
+pub fn algebras() -> impl Iterator<Item = (Semiring, DType)> + Clone {
     use DType::*;
     let arithmetic = [Bool, I8, I32, U64, F16, BF16, F32, F64, C64, C128];
     let arithmetic = arithmetic.map(|dtype| (Semiring::Arithmetic, dtype));
@@ -97,8 +107,13 @@ fn random_networks_keep_to_tight_limits() {
         (Semiring::MaxTimes, F64),
         (Semiring::LogSumExp, F64),
     ];
+    arithmetic.into_iter().chain(others)
+}
+
+#[test]
+fn random_networks_keep_to_tight_limits() {
     let mut sliced = 0;
-    for (seed, &(semiring, dtype)) in (0..112).zip(arithmetic.iter().chain(&others).cycle()) {
+    for (seed, (semiring, dtype)) in (0..112).zip(algebras().cycle()) {
         let rng = &mut Rng::with_seed(seed);
         let program = random_network(rng, dtype).with_semiring(semiring).program().unwrap();
         let mut limit = peak(&program) / rng.usize(2..10);
@@ -111,7 +126,7 @@ fn random_networks_keep_to_tight_limits() {
     assert!(sliced >= 56, "only {sliced} networks were sliced");
 }
 
-const CHAIN: &str = r#"
+pub const CHAIN: &str = r#"
     func @main(%a: i32[101, 8], %b: i32[8, 103], %c: i32[103, 101]) {
       %y = einsum "(ij,jk),kl->il" %a, %b, %c
       return %y

@@ -10,6 +10,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tfc::{DType, Error, ErrorKind, Options, Pass, Port, Program, Result, Target};
 
+use crate::shares::Share;
+
 /// A tensor compiler: einsums, tensor networks and tensor programs run as native code
 #[derive(Parser)]
 #[command(name = "tfc", version)]
@@ -62,6 +64,23 @@ pub struct RunArgs {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub call: CallArgs,
+    #[command(flatten)]
+    pub sharing: Sharing,
+}
+
+/// Who does the slices of a run, and when.
+#[derive(Args)]
+#[command(next_help_heading = "Sliced runs")]
+pub struct Sharing {
+    /// Share the slices among the ranks that mpirun starts, in a build with the feature `mpi`
+    #[arg(long)]
+    pub distributed: bool,
+    /// Do only share K of N, counted from 1; the results of all shares add up to the whole
+    #[arg(long = "slices", value_name = "K/N")]
+    pub share: Option<Share>,
+    /// Save the progress in this file, and go on from there if it exists
+    #[arg(long, value_name = "FILE")]
+    pub resume: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -379,6 +398,18 @@ impl Settings {
             ("--hint", !self.hints.is_empty()),
         ];
         flags.into_iter().find_map(|(flag, changed)| changed.then_some(flag))
+    }
+}
+
+impl Sharing {
+    /// The first flag that needs slices.
+    pub fn flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--distributed", self.distributed),
+            ("--slices", self.share.is_some()),
+            ("--resume", self.resume.is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 }
 

@@ -15,9 +15,9 @@ mod output;
 mod progress;
 mod random;
 mod run;
+mod shares;
 mod source;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -43,8 +43,7 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            // If stderr is closed too, the status is all that is left to say it with.
-            let _ = writeln!(io::stderr(), "error: {error}");
+            output::tell(format_args!("error: {error}"));
             ExitCode::FAILURE
         }
     }

@@ -51,6 +51,13 @@ pub fn print(text: impl Display) -> Result<()> {
     }
 }
 
+/// Prints a line on stderr, in one piece, since other ranks may share that. If it is closed, there is
+/// nowhere to say so.
+pub fn tell(line: impl Display) {
+    crate::progress::clear();
+    _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
 /// The extension of `path` in lower case, which is empty if it has none.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()

@@ -1,23 +1,68 @@
 //! `tfc run` and `tfc einsum`: compile for the inputs as they lie in memory, and call once.
 
-use tfc::{Einsum, Port, Program, Result};
+use tfc::{Compiled, Einsum, Error, ErrorKind, Port, Program, Result};
 
-use crate::args::{EinsumArgs, RunArgs};
+use crate::args::{Backend, EinsumArgs, RunArgs};
 use crate::inputs::Inputs;
 use crate::output::Destination;
+use crate::shares::{self, Ranks};
 use crate::source::Source;
 
-pub fn run(RunArgs { call, output }: &RunArgs) -> Result<()> {
+/// How to get a program whose slices can be shared.
+const ADVICE: &str = "`tfc order NETWORK --memory-limit SIZE -o plan.json` writes a network with \
+                      an order and slices, to be run in its place";
+
+pub fn run(args: &RunArgs) -> Result<()> {
+    shares::with_ranks(args.sharing.distributed, |ranks| run_rank(args, ranks))
+}
+
+/// What each of the `ranks` does. Only the first writes results.
+fn run_rank(args @ RunArgs { call, output, sharing }: &RunArgs, ranks: &dyn Ranks) -> Result<()> {
     let source = Source::read(call)?;
+    check_sharing(args, &source)?;
     let signature = source.signature()?;
     let results = signature.outputs().len() + call.gradients.count(signature.inputs());
     let destination = Destination::new(output.as_deref(), results)?;
     let inputs = Inputs::for_call(call, signature.inputs())?;
-    let results = source
-        .compile_for(&inputs.specs(), call)
-        .and_then(|executable| executable.call(&inputs.tensors))
-        .map_err(|error| inputs.annotate(&error, signature.inputs().iter().map(Port::name)))?;
-    destination.write(&results)
+    let annotate = |error| inputs.annotate(&error, signature.inputs().iter().map(Port::name));
+    let compiled = match source {
+        Source::Text(text) => {
+            text.program_for(&inputs.specs(), call).and_then(|program| program.compile_sliced())
+        }
+        artifact => artifact.compile_for(&inputs.specs(), call).map(Compiled::Whole),
+    };
+    match (compiled.map_err(annotate)?, sharing.flag()) {
+        (Compiled::Sliced(sliced), _) => {
+            let result = shares::run(&sliced, &inputs.tensors, sharing, ranks)?;
+            result.map_or(Ok(()), |result| destination.write(&[result]))
+        }
+        (Compiled::Whole(executable), None) => {
+            destination.write(&executable.call(&inputs.tensors).map_err(annotate)?)
+        }
+        (Compiled::Whole(_), Some(flag)) => Err(unshared(format!(
+            "{flag} needs a program that is one sliced contraction, and this is not; {ADVICE}"
+        ))),
+    }
+}
+
+/// Refuses what can be seen to have no slices, or other ones in each process, before any work is done.
+fn check_sharing(RunArgs { call, sharing, .. }: &RunArgs, source: &Source) -> Result<()> {
+    let Some(flag) = sharing.flag() else { return Ok(()) };
+    let why = if matches!(source, Source::Artifact(_)) {
+        "an artifact, whose slices run in one call; run the program that it was compiled from"
+            .into()
+    } else if call.settings.backend == Backend::Interpreter {
+        "the interpreter, which does not slice".into()
+    } else if call.settings.budget.is_some() {
+        format!("--budget, whose search finds another order each time; {ADVICE}")
+    } else {
+        return Ok(());
+    };
+    Err(unshared(format!("{flag} cannot go with {why}")))
+}
+
+fn unshared(message: String) -> Error {
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 pub fn einsum(args: &EinsumArgs) -> Result<()> {

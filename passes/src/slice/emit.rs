@@ -7,6 +7,8 @@
 //! Where a width does not divide its extent, the last slice is moved back to fit, and the indices that
 //! the slice before it has done are masked with the semiring's zero.
 
+mod apart;
+
 use cranelift_entity::SecondaryMap;
 use itertools::Itertools;
 use tfc_ir::{
@@ -15,6 +17,7 @@ use tfc_ir::{
 };
 use tfc_runtime::{DType, Tensor};
 
+pub(super) use self::apart::Apart;
 use super::Purpose;
 use crate::factor::{Extents, Factor, Whole, contract};
 use crate::plan::slicing::{Cut, Loop};
@@ -52,6 +55,17 @@ impl Emitter<'_> {
         leaves: Vec<Factor>,
         loops: &[Loop],
     ) -> Result<Value, Diagnostic> {
+        self.emit_with(out, leaves, loops, |out, each, top, made| self.scan(out, each, top, made))
+    }
+
+    /// As [`emit`](Self::emit), where `emit_loop` adds the loop that gives a node.
+    fn emit_with(
+        &self,
+        out: &mut Builder,
+        leaves: Vec<Factor>,
+        loops: &[Loop],
+        mut emit_loop: impl FnMut(&mut Builder, &Loop, Node, &mut Made) -> Result<Factor, Diagnostic>,
+    ) -> Result<Value, Diagnostic> {
         let mut made = Made::new();
         self.tree.leaves().zip(leaves).for_each(|(node, leaf)| made[node] = Some(leaf));
         let mut owners = SecondaryMap::<Node, Option<&Loop>>::new();
@@ -62,7 +76,7 @@ impl Emitter<'_> {
             made[node] = match owners[node] {
                 None => Some(self.step(out, node, &mut made, &[])?),
                 Some(each) if each.steps.last() == Some(&node) => {
-                    Some(self.scan(out, each, node, &mut made)?)
+                    Some(emit_loop(out, each, node, &mut made)?)
                 }
                 Some(_) => None,
             };
@@ -119,9 +133,29 @@ impl Emitter<'_> {
         let total = body.param("total", out.ty(args[0]).clone())?;
         let turn = body.param("turn", TensorType { dtype: DType::I64, shape: Vec::new() })?;
         let (windows, length) = self.windows(&mut body, &each.cuts, turn)?;
-        let summed = windows.iter().filter(|window| !labels.contains(&window.label)).collect_vec();
+        let (share, read) = self.turn(out, &mut body, (each, top), &windows, made)?;
+        args.extend(read);
+        let total = self.collect(&mut body, Factor { value: total, labels }, share, &windows)?;
 
-        let mut inside = Made::new();
+        let body = self.counting(out, Region::new(body.finish(vec![total.value])?))?;
+        let scan = Op::Scan { body, length, carries: 2, sequences: 0, reverse: false };
+        let inst = out.append(scan, &args)?;
+        Ok(Factor { value: out.function()[inst].results[0], ..total })
+    }
+
+    /// Adds to `body` the steps of the turn at `windows`, and a parameter for each value of `out`
+    /// that they read. Gives the turn's share of `top`, and those values.
+    fn turn(
+        &self,
+        out: &mut Builder,
+        body: &mut Builder,
+        (each, top): (&Loop, Node),
+        windows: &[Window],
+        made: &mut Made,
+    ) -> Result<(Factor, Vec<Value>), Diagnostic> {
+        let labels = self.labels(top);
+        let summed = windows.iter().filter(|window| !labels.contains(&window.label)).collect_vec();
+        let (mut inside, mut read) = (Made::new(), Vec::new());
         for &node in &each.steps {
             for operand in self.tree.operands(node).into_iter().flatten() {
                 let Some(mut tensor) = made[operand].take() else { continue };
@@ -129,26 +163,20 @@ impl Emitter<'_> {
                 if !varies {
                     tensor = self.prepared(out, tensor, operand)?;
                 }
-                let name = format!("tensor{}", args.len() - 2);
-                args.push(tensor.value);
+                let name = format!("tensor{}", read.len());
+                read.push(tensor.value);
                 tensor.value = body.param(&name, out.ty(tensor.value).clone())?;
                 // The transpose of a gather adds to a gradient in place, even if it takes all of it.
                 if varies || self.purpose == Purpose::Derivative {
-                    let slice = self.gather(&mut body, &tensor, &windows)?;
-                    let slice = self.widened(&mut body, slice)?;
-                    tensor = self.masked(&mut body, slice, summed.iter().copied())?;
+                    let slice = self.gather(body, &tensor, windows)?;
+                    let slice = self.widened(body, slice)?;
+                    tensor = self.masked(body, slice, summed.iter().copied())?;
                 }
                 inside[operand] = Some(tensor);
             }
-            inside[node] = Some(self.step(&mut body, node, &mut inside, &windows)?);
+            inside[node] = Some(self.step(body, node, &mut inside, windows)?);
         }
-        let share = take(&mut inside, top);
-        let total = self.collect(&mut body, Factor { value: total, labels }, share, &windows)?;
-
-        let body = self.counting(out, Region::new(body.finish(vec![total.value])?))?;
-        let scan = Op::Scan { body, length, carries: 2, sequences: 0, reverse: false };
-        let inst = out.append(scan, &args)?;
-        Ok(Factor { value: out.function()[inst].results[0], ..total })
+        Ok((take(&mut inside, top), read))
     }
 
     /// The body of a loop, which does the `work` of a turn and then counts it. A backward pass is to
@@ -161,7 +189,7 @@ impl Emitter<'_> {
             params.push(body.param(name, work.ty(param.value).clone())?);
         }
         let total = match self.purpose {
-            Purpose::Value => body.inline(&work, &params)?[0],
+            Purpose::Value | Purpose::Shares => body.inline(&work, &params)?[0],
             Purpose::Derivative => {
                 body.push(Op::Block { body: work, derivative: Derivative::Recomputed }, &params)?
             }
@@ -252,10 +280,7 @@ impl Emitter<'_> {
                 combine = Region::binary(semiring.sum().op(), self.dtype)?;
             }
         }
-        let shape = body.ty(share.value).shape.clone();
-        let (axes, indices) = place(body, &total.labels, &shape, windows)?;
-        let args = [&[total.value, share.value][..], &indices].concat();
-        Ok(Factor { value: body.push(Op::Scatter { axes, combine }, &args)?, ..total })
+        scatter(body, total, share.value, windows, combine)
     }
 
     /// The semiring's sum. A derivative must credit one of two equal terms, where `max` would share.
@@ -332,6 +357,20 @@ fn place(
         }
     }
     Ok((axes, indices))
+}
+
+/// `total` with `share` combined into its slice at `windows`.
+fn scatter(
+    body: &mut Builder,
+    total: Factor,
+    share: Value,
+    windows: &[Window],
+    combine: Region,
+) -> Result<Factor, Diagnostic> {
+    let shape = body.ty(share).shape.clone();
+    let (axes, indices) = place(body, &total.labels, &shape, windows)?;
+    let args = [&[total.value, share][..], &indices].concat();
+    Ok(Factor { value: body.push(Op::Scatter { axes, combine }, &args)?, ..total })
 }
 
 fn size(out: &mut Builder, size: usize) -> Result<Value, Diagnostic> {

@@ -2,10 +2,12 @@
 //!
 //! This works on the pairwise steps, after all other passes. So it serves given paths and searched
 //! ones alike, sees chains of separate einsums, and can be repeated without another search.
-//! [`plan::slicing`](crate::plan::slicing) chooses the loops, and [`emit`] writes them.
+//! [`plan::slicing`](crate::plan::slicing) chooses the loops, and [`emit`] writes them. One
+//! may be [`split`] off, for the caller to run.
 
 mod contraction;
 mod emit;
+mod split;
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -18,7 +20,9 @@ use tfc_ir::{
 use tfc_runtime::ErrorKind;
 
 use self::contraction::{Contraction, contractions};
-use self::emit::Emitter;
+use self::emit::{Apart, Emitter};
+pub use self::split::Split;
+use self::split::{shareable, split};
 use crate::factor::{Factor, Whole, extents, factors};
 use crate::plan::slicing::{self, Grain, Loops, MAX_SLICES, Request};
 use crate::plan::{Network, Node, Steps, plan};
@@ -74,8 +78,18 @@ impl Origins {
 pub(crate) enum Purpose {
     /// To be run.
     Value,
+    /// To be run by a caller who decides which slices are done when, where the function allows that.
+    Shares,
     /// To be differentiated.
     Derivative,
+}
+
+/// A function in slices.
+pub(crate) struct Sliced {
+    /// All of it, or what comes before the `split`.
+    pub function: Function,
+    /// Only for [`Purpose::Shares`].
+    pub split: Option<Split<Function>>,
 }
 
 /// What another budget might achieve.
@@ -95,19 +109,29 @@ pub(crate) fn slice(
     purpose: Purpose,
     origins: &Origins,
     session: &Session,
-) -> Result<(Option<Function>, Outlook), Diagnostic> {
+) -> Result<(Option<Sliced>, Outlook), Diagnostic> {
     let mut slicer = Slicer {
         budget,
         purpose,
         origins,
         session,
+        shared: shareable(optimised).filter(|_| purpose == Purpose::Shares),
+        apart: None,
         has_changed: false,
         outlook: Outlook::default(),
     };
     let sliced = slicer.function(optimised)?;
     // The new steps may have labels to sum first, and the old ones are dead.
-    let tidy = || order::order(&dce::dce(&sliced)?, session);
-    Ok((slicer.has_changed.then(tidy).transpose()?, slicer.outlook))
+    let tidy = |function: Function| order::order(&dce::dce(&function)?, session);
+    let sliced = match slicer.apart {
+        Some(apart) => {
+            let (before, split) = split(&sliced, apart)?;
+            Sliced { function: tidy(before)?, split: Some(split.try_map(tidy)?) }
+        }
+        None if slicer.has_changed => Sliced { function: tidy(sliced)?, split: None },
+        None => return Ok((None, slicer.outlook)),
+    };
+    Ok((Some(sliced), slicer.outlook))
 }
 
 struct Slicer<'a> {
@@ -115,6 +139,9 @@ struct Slicer<'a> {
     purpose: Purpose,
     origins: &'a Origins,
     session: &'a Session,
+    /// The result of the contraction whose costliest loop is to be set apart.
+    shared: Option<Value>,
+    apart: Option<Apart>,
     has_changed: bool,
     outlook: Outlook,
 }
@@ -164,8 +191,9 @@ impl Slicer<'_> {
                 || leaf.labels.iter().any(|&label| !tree.legs(node).contains(label))
         };
         let copied = tree.leaves().zip(&leaves).filter(is_copied).map(|(node, _)| node);
-        let is_given = |&label: &_| session.settings.sliced.iter().any(|n| n == spec.name(label));
-        let given = spec.labels().filter(is_given).collect_vec();
+        // In the user's order, so that the slices are numbered alike under any tree.
+        let named = |name: &String| spec.labels().find(|&label| spec.name(label) == name);
+        let given = session.settings.sliced.iter().filter_map(named).collect_vec();
         if given.iter().map(|&label| extents[label].estimate()).product::<f64>() > MAX_SLICES {
             let message = "the sliced labels make more than 2^53 slices";
             return Err(Diagnostic::new(ErrorKind::Unsupported, message).at(out.span()));
@@ -191,10 +219,14 @@ impl Slicer<'_> {
             let labels = cuts.iter().map(|cut| spec.name(cut.label).to_owned()).collect();
             session.remark(Remark::Sliced { labels, slices: parts.product(), span: out.span() });
         }
+        let is_shared = self.shared == Some(whole.result) && !out.function().is_region();
         let whole = Whole { spec, semiring: *semiring };
         let emitter =
             Emitter { whole, extents: &extents, tree: &tree, dtype: wide, purpose: self.purpose };
-        let result = emitter.emit(out, leaves, &loops)?;
+        let result = match is_shared {
+            true => emitter.emit_apart(out, leaves, &loops, &mut self.apart)?,
+            false => emitter.emit(out, leaves, &loops)?,
+        };
         if wide == dtype {
             Ok(Some(result))
         } else {

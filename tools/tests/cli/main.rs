@@ -5,12 +5,15 @@ mod artifacts;
 #[cfg(unix)]
 mod cache;
 mod compile;
+#[cfg(feature = "mpi")]
+mod distributed;
 mod einsum;
 mod explain;
 mod grad;
 mod order;
 mod run;
 mod semiring;
+mod shares;
 
 use std::fs;
 use std::path::PathBuf;

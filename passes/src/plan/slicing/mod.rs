@@ -98,6 +98,8 @@ pub(crate) struct Loop {
     pub cuts: Vec<Cut>,
     /// The steps of one turn, in order. The last gives a share of the loop's result.
     pub steps: Vec<Node>,
+    /// Of all turns, and of the work that leads up to them.
+    pub cost: f64,
 }
 
 /// A tree with loops, no two of which have a step in common.
@@ -164,9 +166,10 @@ impl<'a> Search<'a> {
             };
             let Attempt { cuts, prediction, .. } = self.greedy(Some(top), &finished, Steps::Fixed);
             let steps = Model::new(request, tree, top, &finished, &cuts).varying_steps();
-            all.loops.extend((!steps.is_empty()).then_some(Loop { cuts, steps }));
-            all.peak = all.peak.max(prediction.peak);
-            all.cost += prediction.cost;
+            let Prediction { peak, cost, .. } = prediction;
+            all.loops.extend((!steps.is_empty()).then_some(Loop { cuts, steps, cost }));
+            all.peak = all.peak.max(peak);
+            all.cost += cost;
             finished.insert(top);
             if top == tree.root() {
                 return all;
@@ -202,8 +205,9 @@ impl<'a> Search<'a> {
         let is_small = |&node: &Node| tree.legs(node).elements() <= self.request.limit / 16.0;
         let downwards = std::iter::successors(Some(tree.root()), only_varying_operand);
         let steps = model(downwards.filter(is_small).last().unwrap_or(tree.root())).varying_steps();
-        let loops = Vec::from_iter((!steps.is_empty()).then_some(Loop { cuts, steps }));
-        Loops { tree, loops, peak: prediction.peak, cost: prediction.cost }
+        let Prediction { peak, cost, .. } = prediction;
+        let loops = Vec::from_iter((!steps.is_empty()).then_some(Loop { cuts, steps, cost }));
+        Loops { tree, loops, peak, cost }
     }
 
     /// Cuts one label after another for the loop that ends at `top`, or else at the root.
