@@ -67,6 +67,8 @@ pub struct Target {
     pub l3_bytes: usize,
     /// The number of cores to divide work for. Code runs on any number, with the same results.
     pub cores: usize,
+    /// Whether code can call the runtime's register tiles. If not, all its tiles are generated.
+    pub runtime_tiles: bool,
 }
 
 impl Target {
@@ -81,6 +83,7 @@ impl Target {
         l2_bytes: 512 << 10,
         l3_bytes: 2 << 20,
         cores: 4,
+        runtime_tiles: true,
     };
 
     /// The machine that this process runs on.
@@ -97,6 +100,18 @@ impl Target {
         };
         let (l1_bytes, l2_bytes, l3_bytes) = (l1 << 10, l2 << 10, l3 << 10);
         Self { platform, cpu, l1_bytes, l2_bytes, l3_bytes, cores, ..Self::GENERIC }.with_isa(isa)
+    }
+
+    /// The vector registers that generated code can use. An emitter that lacks the wide vectors of
+    /// AVX-512 lacks its further registers too.
+    pub fn vector_registers(&self) -> usize {
+        let is_narrowed = self.vector_bytes < self.isa.lanes(DType::U8);
+        if is_narrowed { Isa::Avx2.registers() } else { self.isa.registers() }
+    }
+
+    /// The same machine as an object file finds it: with no runtime, and so with one thread.
+    pub fn without_runtime(self) -> Self {
+        Self { cores: 1, runtime_tiles: false, ..self }
     }
 
     /// The same machine with other instructions, and vectors as wide as they allow.

@@ -46,6 +46,8 @@ const EACH_DTYPE: Range<u64> = 0..DType::ALL.len() as u64;
 const LARGE: Range<u64> = 0..30;
 /// The seeds of the contractions, for each of the two targets.
 const CONTRACTIONS: Range<u64> = 0..80;
+/// The seeds of the contractions that are compiled without the runtime's tiles.
+const GENERATED_TILES: Range<u64> = 0..40;
 /// The seeds of the programs that are made for fusion and nests.
 const NESTS: Range<u64> = 0..10 * nests::PROGRAMS.len() as u64;
 /// The seeds of the programs that are made to be regrouped.
@@ -147,13 +149,24 @@ fn native_contractions_agree() {
 /// With caches this small, every blocking loop takes several turns and leaves a remainder.
 #[test]
 fn native_contractions_agree_in_tiny_caches() {
+    for_seeds("tiny-caches", CONTRACTIONS, in_tiny_caches, check_native);
+}
+
+fn in_tiny_caches(seed: u64) -> Case {
+    let mut rng = Rng::with_seed(seed);
+    let (l1_bytes, l2_bytes) = (rng.usize(1..=4) << 10, rng.usize(8..=32) << 10);
+    let target = Target { l1_bytes, l2_bytes, cores: rng.usize(1..=8), ..Target::GENERIC };
+    Case { target, ..contractions::generate(rng.u64(..)) }
+}
+
+/// Floats get generated tiles only where there is no runtime.
+#[test]
+fn native_contractions_agree_with_generated_tiles() {
     let generate = |seed| {
-        let mut rng = Rng::with_seed(seed);
-        let (l1_bytes, l2_bytes) = (rng.usize(1..=4) << 10, rng.usize(8..=32) << 10);
-        let target = Target { l1_bytes, l2_bytes, cores: rng.usize(1..=8), ..Target::GENERIC };
-        Case { target, ..contractions::generate(rng.u64(..)) }
+        let case = if seed % 2 == 0 { contractions::generate(seed) } else { in_tiny_caches(seed) };
+        Case { target: case.target.without_runtime(), ..case }
     };
-    for_seeds("tiny-caches", CONTRACTIONS, generate, check_native);
+    for_seeds("generated-tiles", GENERATED_TILES, generate, check_native);
 }
 
 #[test]

@@ -71,6 +71,14 @@ impl<'a> Elements<'a> {
         set.zip(clear, |set, clear| self.re.select(set, clear.cast(Cast::Signed, set.ty.lane)))
     }
 
+    /// `self + other * i`, for real elements whose pairs of lanes are complex numbers.
+    pub fn add_times_i(self, frame: &Frame<'a>, other: Self) -> Self {
+        let (code, ty) = (frame.code, self.re.ty);
+        let signs = [-1.0, 1.0].map(|sign| code.float(ty.lane.times(1), sign)).repeat(ty.lanes / 2);
+        let swapped = other.re.shuffle(other.re, |lane| lane ^ 1);
+        Self { re: frame.mul_add(swapped, code.vector(&signs), self.re), ..self }
+    }
+
     /// Combines this partial result of a reduction with the product of `factors`, which are of its
     /// dtype or of one that it accumulates.
     pub fn accumulate(

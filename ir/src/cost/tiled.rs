@@ -68,7 +68,7 @@ pub(super) fn best(
         return None;
     }
     let has_epilogue = kernel.reduction()?.node != kernel.result;
-    let direct = (product.has_runtime_tiles() && !has_epilogue).then(|| model.tiled(false));
+    let direct = (product.has_runtime_tiles(target) && !has_epilogue).then(|| model.tiled(false));
     let ways = direct.into_iter().chain([model.tiled(true)]);
     let (tile, limits, staged, cycles) = ways.min_by(|a, b| a.3.total_cmp(&b.3))?;
     let limits = limits.map(|limit| limit as u16);
@@ -278,14 +278,17 @@ fn best_tile(
     [rows, columns, depth]: [f64; 3],
     target: &Target,
 ) -> (TileShape, f64) {
-    let dtype = product.dtype;
-    if !product.has_runtime_tiles() {
-        // A generated tile has one shape, and computes all of it at the edges too.
-        let tile = TileShape { rows: 4, vectors: 2, lanes: target.vector_bytes / dtype.size() };
+    let (dtype, is_generated) = (product.dtype, !product.has_runtime_tiles(target));
+    let (lanes, registers) = match is_generated {
+        true => (target.vector_bytes / dtype.size(), target.vector_registers()),
+        false => (target.isa.lanes(dtype), target.isa.registers()),
+    };
+    if !product.is_multiply_adds() {
+        let tile = TileShape { rows: 4, vectors: 2, lanes };
         let tiles = (rows / tile.rows as f64).ceil() * (columns / tile.columns() as f64).ceil();
         return (tile, tiles * depth * (tile.rows * tile.vectors) as f64);
     }
-    let (lanes, parts) = (target.isa.lanes(dtype), if dtype.is_complex() { 2.0 } else { 1.0 });
+    let parts = if dtype.is_complex() { 2.0 } else { 1.0 };
     let call = |rows: f64, vectors: f64| {
         let arithmetic = rows * vectors * vector_cycles(dtype);
         // A vector often comes from the level-2 cache, or from two cache lines.
@@ -294,14 +297,16 @@ fn best_tile(
         let step = arithmetic.max(loads).max(MULTIPLY_ADD_LATENCY) + loads / 8.0;
         CALL_CYCLES + rows * vectors + depth * step
     };
-    // The cost of covering `length` with pieces of at most `piece`.
+    // The cost of covering `length` with pieces of at most `piece`. A generated tile has one shape,
+    // and computes all of it at the edges too.
     let cover = |length: f64, piece: f64, cost: &dyn Fn(f64) -> f64| {
         let rest = length % piece;
-        (length / piece).floor() * cost(piece) + if rest > 0.0 { cost(rest) } else { 0.0 }
+        let last = if is_generated { piece } else { rest };
+        (length / piece).floor() * cost(piece) + if rest > 0.0 { cost(last) } else { 0.0 }
     };
     let row_vectors = (columns / lanes as f64).ceil();
     let candidates = (1..=MAX_TILE_VECTORS.min(row_vectors as usize)).map(|vectors| {
-        let most = max_tile_rows(target.isa.registers(), dtype.is_complex(), vectors) as f64;
+        let most = max_tile_rows(registers, dtype.is_complex(), vectors) as f64;
         let even = (rows / (rows / most).ceil()).ceil();
         let strip = |rows| cover(row_vectors, vectors as f64, &|vectors| call(rows, vectors));
         (TileShape { rows: even as usize, vectors, lanes }, cover(rows, even, &strip))

@@ -4,7 +4,7 @@ use tfc_runtime::DType;
 use tfc_runtime::abi::TILE_DTYPES;
 
 use super::{Algebra, Axis, Kernel, Operand, Term};
-use crate::{Combiner, Dim};
+use crate::{Combiner, Dim, Target};
 
 /// A kernel seen as `c[batch, row, column] = sum over depth of a[batch, row, depth] *
 /// b[batch, depth, column]`, in which each of the four stands for any number of axes.
@@ -29,9 +29,14 @@ pub struct Contraction {
 }
 
 impl Contraction {
-    /// Whether the runtime has register tiles for it. If not, they are generated.
-    pub fn has_runtime_tiles(&self) -> bool {
+    /// Whether it is multiply-adds of real or complex floats, which need no spare registers.
+    pub fn is_multiply_adds(&self) -> bool {
         self.algebra.sum == Combiner::Sum && TILE_DTYPES.contains(&self.dtype)
+    }
+
+    /// Whether its register tiles are the runtime's. If not, they are generated.
+    pub fn has_runtime_tiles(&self, target: &Target) -> bool {
+        target.runtime_tiles && self.is_multiply_adds()
     }
 
     /// Both ways to see `kernel` as a product, if it sums the products of two stored operands.

@@ -91,7 +91,7 @@ impl<'k> Tiled<'k> {
             kernel,
             dtype,
             algebra,
-            runtime_tiles: product.has_runtime_tiles(),
+            runtime_tiles: product.has_runtime_tiles(target),
             a,
             b,
             tile,

@@ -2,6 +2,8 @@
 
 use std::mem::offset_of;
 
+use tfc_ir::Combiner;
+use tfc_ir::cost::TileShape;
 use tfc_runtime::abi::{Functions, MAX_TILE_ROWS, TileArgs, tile_index};
 
 use super::Tiled;
@@ -79,30 +81,41 @@ impl<'f, 'a> Multiplier<'f, 'a> {
     }
 
     /// A generated tile is always full size, so its operands must be packed and its output staged.
+    ///
+    /// A complex product is a real one of twice the rows and columns, which needs no shuffles in its
+    /// loop: each row has one set of sums for the real parts of `a`, and one for the imaginary parts.
     fn generate(&self, rows: &Rows<'a>, columns: &Columns<'a>) {
-        let Self { frame, plan: &Tiled { dtype, algebra, tile: shape, .. }, ref depth, .. } = *self;
+        let Self { frame, plan: &Tiled { dtype, algebra, tile, .. }, ref depth, .. } = *self;
+        let parts = if dtype.is_complex() && algebra.sum == Combiner::Sum { 2 } else { 1 };
+        let dtype = if parts == 2 { dtype.real() } else { dtype };
+        let shape = TileShape { rows: parts * tile.rows, lanes: parts * tile.lanes, ..tile };
         let (code, size, lanes) = (frame.code, dtype.size(), shape.lanes);
         let vector =
             |row: V<'a>, index: usize| Access::Contiguous(row.at(index * lanes * size), lanes);
         let zero = Elements::constant(code, dtype, algebra.zero, lanes);
         let sums: Vec<_> =
             (0..shape.rows * shape.vectors).map(|_| Accumulator::new(zero)).collect();
-        let row_sums = || sums.chunks(shape.vectors).enumerate();
 
         code.repeat(depth.depth, |k| {
             let (a, b) =
                 (rows.a + k * (shape.rows * size), columns.b + k * (shape.columns() * size));
             let b: Vec<_> =
                 (0..shape.vectors).map(|j| Elements::load(dtype, &vector(b, j))).collect();
-            for (i, sums) in row_sums() {
+            for (i, sums) in sums.chunks(shape.vectors).enumerate() {
                 let a = Elements::load(dtype, &Access::Uniform(a.at(i * size), lanes));
                 for (sum, &b) in sums.iter().zip(&b) {
                     sum.update(|sum| sum.accumulate(frame, algebra.sum, algebra.product, &[a, b]));
                 }
             }
         });
+        let row_sums = || sums.chunks(parts * shape.vectors).map(|row| row.split_at(shape.vectors));
+        for (by_real, by_imaginary) in row_sums() {
+            for (sum, other) in by_real.iter().zip(by_imaginary) {
+                sum.update(|sum| sum.add_times_i(frame, other.get()));
+            }
+        }
         let for_outputs = |body: &dyn Fn(Accumulator<'a>, Access<'a>)| {
-            for (i, sums) in row_sums() {
+            for (i, (sums, _)) in row_sums().enumerate() {
                 let row = columns.c + rows.c_rows.at(8 * i).load_word();
                 sums.iter().enumerate().for_each(|(j, &sum)| body(sum, vector(row, j)));
             }
