@@ -34,6 +34,7 @@ mod gradient;
 mod jit;
 mod native;
 mod network;
+mod object;
 mod options;
 mod pass;
 mod plan;
@@ -41,8 +42,8 @@ mod precompute;
 mod profile;
 mod program;
 mod scratch;
-mod target;
 mod sliced;
+mod target;
 
 pub use tfc_derive::Tree;
 pub use tfc_frontend::autodiff::{
@@ -69,13 +70,14 @@ pub use crate::executable::Executable;
 pub use crate::explain::Explanation;
 pub use crate::jit::{CacheStats, Jit, jit};
 pub use crate::network::Network;
+pub use crate::object::ObjectFile;
 pub use crate::options::{Backend, Options};
 pub use crate::pass::Pass;
 pub use crate::plan::Plan;
 pub use crate::profile::Profile;
 pub use crate::program::{Program, Stage};
-pub use crate::target::Target;
 pub use crate::sliced::{Compiled, Sliced, SlicedCall};
+pub use crate::target::Target;
 
 /// What `#[derive(Tree)]` expands to. It may change in any release.
 #[doc(hidden)]
@@ -102,6 +104,10 @@ struct Artifacts;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/extensions.md")]
 struct Extensions;
+
+#[cfg(all(doctest, target_os = "linux"))]
+#[doc = include_str!("../docs/object-files.md")]
+struct ObjectFiles;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/derivatives.md")]

@@ -17,6 +17,7 @@ mod llvm;
 mod loops;
 mod merge;
 mod module;
+mod object;
 mod schedule;
 mod summary;
 
@@ -31,6 +32,7 @@ use crate::emitter::{Emit, emit_all};
 use crate::host::Purpose;
 use crate::interface::Interface;
 use crate::loops::Function;
+pub use crate::object::{BANNER, Object, check_name, object};
 pub use crate::schedule::schedule_name;
 pub use crate::summary::{EXTENSION_SCHEDULE, Summary};
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use tfc_ir::Dim;
 use tfc_runtime::abi::{Failure, Site};
 
 use crate::emitter::Emitter;
@@ -30,6 +31,8 @@ pub struct Module {
     pub failures: Vec<Failure>,
     /// Each place where they run an extension op, and what a profile says of it.
     pub sites: Vec<(Site, Summary)>,
+    /// The size of the arena, as `shapes` reports it.
+    pub arena_bytes: Dim,
     pub scratch_bytes: usize,
     /// For a profile, the functions that the host launches for each kernel, and what they do.
     pub summaries: Vec<(Vec<FunctionId>, Summary)>,

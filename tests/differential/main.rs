@@ -19,6 +19,8 @@ mod exactness;
 mod judge;
 mod nests;
 mod networks;
+#[cfg(target_os = "linux")]
+mod objects;
 mod programs;
 
 use std::cell::RefCell;

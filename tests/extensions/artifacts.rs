@@ -20,6 +20,14 @@ fn the_runtime_runs_an_artifact_once_its_kernels_are_registered() {
     }
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn an_object_file_cannot_hold_a_kernel() {
+    let source = "func @f(%x: f64[n]) {\n %y = extension \"test.root.v1\" %x\n return %y\n}";
+    let why = "f.tfc:2:2: an object file cannot hold the extension op test.root.v1";
+    assert_fails(parse(source).unwrap().object_file("f"), ErrorKind::Unsupported, why);
+}
+
 fn save_and_start_another_process() {
     let source = r#"func @f(%x: f64[n]) {
         %roots = extension "test.root.v1" %x

@@ -1,12 +1,13 @@
-//! `tfc compile`: writes an artifact, or shows a stage on the way to one.
+//! `tfc compile`: writes an artifact or an object file, or shows a stage on the way to one.
 
 use std::io::Write;
+use std::path::Path;
 
-use tfc::{Error, ErrorKind, Result};
+use tfc::{Error, ErrorKind, ObjectFile, Result, Stage};
 
-use crate::args::CompileArgs;
+use crate::args::{CompileArgs, Emit};
 use crate::output::{self, extension};
-use crate::source::Text;
+use crate::source::{Text, refuse};
 
 /// Compiled code names its source in its messages. It gets the file's name without the folder, so
 /// that its bytes do not depend on where the file lies. The compiler's own messages keep the folder.
@@ -26,19 +27,59 @@ fn compile_as(args: &CompileArgs, name: &str) -> Result<()> {
         let program = Text::read_as(&args.program, name, &args.sizes, args.algebra)?.program()?;
         args.gradients.of(program.with_options(options)?)
     };
-    let Some(path) = &args.output else {
-        let stage = args.emit.expect("the grammar demands -o or --emit").stage()?;
-        return output::print(program()?.emit(stage)?);
-    };
-    let refuse = |why| Err(Error::new(ErrorKind::Unsupported, why).context(path.display()));
-    match (args.emit, extension(path) == "tfcx") {
-        (None, true) => program()?.artifact()?.save(path),
-        (None, false) => refuse("an artifact is a .tfcx file; for text, give --emit"),
-        (Some(_), true) => refuse("--emit writes text, but a .tfcx file is an artifact"),
-        (Some(emit), false) => {
-            let stage = emit.stage()?;
+    match Product::of(args)? {
+        Product::Artifact(path) => program()?.artifact()?.save(path),
+        Product::Object(path, name) => program()?.object_file(&name)?.save(path),
+        Product::Text(stage, None) => output::print(program()?.emit(stage)?),
+        Product::Text(stage, Some(path)) => {
             let text = program()?.emit(stage)?;
             tfc::file::write_atomically(path, |file| file.write_all(text.as_bytes()))
         }
+    }
+}
+
+/// What is to be made, and where it goes.
+enum Product<'a> {
+    Artifact(&'a Path),
+    /// With the name of its function.
+    Object(&'a Path, String),
+    Text(Stage, Option<&'a Path>),
+}
+
+impl<'a> Product<'a> {
+    /// Refuses flags that do not go together, before any work is done.
+    fn of(args: &'a CompileArgs) -> Result<Self> {
+        let misuse = |why| Err(Error::new(ErrorKind::Unsupported, why));
+        let stage = args.emit.map(Emit::stage).transpose()?;
+        if args.name.is_some() && stage != Some(None) {
+            return misuse("--name is for --emit object");
+        }
+        let Some(path) = args.output.as_deref() else {
+            return match stage.expect("the grammar demands -o or --emit") {
+                Some(stage) => Ok(Self::Text(stage, None)),
+                None => misuse("--emit object needs -o, with a .o file"),
+            };
+        };
+        match (stage, extension(path).as_str()) {
+            (None, "tfcx") => Ok(Self::Artifact(path)),
+            (None, _) => Err(refuse(path, "an artifact is a .tfcx file; for text, give --emit")),
+            (Some(None), "o") => Ok(Self::Object(path, function_name(args, path)?)),
+            (Some(None), _) => Err(refuse(path, "an object is a .o file")),
+            (Some(_), "tfcx") => {
+                Err(refuse(path, "--emit writes text, but a .tfcx file is an artifact"))
+            }
+            (Some(Some(stage)), _) => Ok(Self::Text(stage, Some(path))),
+        }
+    }
+}
+
+fn function_name(args: &CompileArgs, object: &Path) -> Result<String> {
+    if let Some(name) = &args.name {
+        return Ok(name.clone());
+    }
+    let stem = object.file_stem().unwrap_or_default().to_string_lossy();
+    match ObjectFile::check_name(&stem) {
+        Ok(()) => Ok(stem.into_owned()),
+        Err(why) => Err(Error::new(why.kind(), format!("{why}; give --name"))),
     }
 }

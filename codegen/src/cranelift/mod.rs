@@ -1,16 +1,18 @@
 //! The Cranelift emitter: compiles one loop IR function to position-independent machine code.
 
+mod anchor;
 mod control;
 mod expr;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{CompiledCode, Context};
+use cranelift_codegen::{CompiledCode, Context, ir};
 use target_lexicon::{Architecture, Triple};
 use tfc_runtime::cpu::Isa;
 use tfc_runtime::{Error, ErrorKind, Result};
 
+pub use self::anchor::Anchored;
 use crate::emitter::Emit;
 use crate::loops::Function;
 
@@ -56,20 +58,30 @@ impl Cranelift {
     }
 
     fn compile(&self, function: &Function, disassemble: bool) -> Result<CompiledCode> {
-        let bug = |why: String| {
-            Error::new(
-                ErrorKind::Internal,
-                format!("Cranelift cannot compile {}: {why}", function.name),
-            )
-        };
-        let mut context = Context::for_function(control::translate(function, &*self.0));
-        context.set_disasm(disassemble);
-        let compiled = context.compile(&*self.0, &mut ControlPlane::default());
-        match compiled.map_err(|error| bug(format!("{:?}", error.inner)))?.buffer.relocs() {
-            [] => Ok(context.take_compiled_code().expect("it has just been compiled")),
-            [relocation, ..] => Err(bug(format!("it needs {:?}", relocation.target))),
+        let code = self.lower(function, control::translate(function, &*self.0), disassemble)?;
+        match code.buffer.relocs() {
+            [] => Ok(code),
+            [relocation, ..] => Err(bug(function, format!("it needs {:?}", relocation.target))),
         }
     }
+
+    /// Compiles `translated`, which stands for `source`.
+    fn lower(
+        &self,
+        source: &Function,
+        translated: ir::Function,
+        disassemble: bool,
+    ) -> Result<CompiledCode> {
+        let mut context = Context::for_function(translated);
+        context.set_disasm(disassemble);
+        let compiled = context.compile(&*self.0, &mut ControlPlane::default());
+        compiled.map_err(|error| bug(source, format!("{:?}", error.inner)))?;
+        Ok(context.take_compiled_code().expect("it has just been compiled"))
+    }
+}
+
+fn bug(function: &Function, why: String) -> Error {
+    Error::new(ErrorKind::Internal, format!("Cranelift cannot compile {}: {why}", function.name))
 }
 
 impl Emit for Cranelift {

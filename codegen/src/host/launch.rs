@@ -92,6 +92,7 @@ impl<'a> Caller<'a> {
             let operands = launch + size_of::<Launch>();
             code.call(kernel, &[frame.context, operands, code.index(0), tasks, scratch]);
         };
+        let alone = || call(frame.field(offset_of!(Context, scratch)));
         let share = || {
             FIELDS.iter().zip(fields).for_each(|(&field, value)| launch.at(field).store(value));
             let function = frame.functions().at(offset_of!(Functions, launch)).load_word();
@@ -100,9 +101,10 @@ impl<'a> Caller<'a> {
         match self {
             Self::Task(scratch) => call(scratch),
             Self::Host(Purpose::Profile) => share(),
+            Self::Host(Purpose::Object) => alone(),
             Self::Host(Purpose::Calls) => {
                 let is_alone = tasks.min(grain * 2 - 1).eq(tasks);
-                code.when(is_alone, || call(frame.field(offset_of!(Context, scratch))));
+                code.when(is_alone, alone);
                 code.when(is_alone.eq(0), share);
             }
         }

@@ -32,6 +32,8 @@ pub enum Purpose {
     Calls,
     /// Each kernel is launched through the runtime, which can then time it.
     Profile,
+    /// There is no runtime: each launch is a direct call, and no message has its values filled in.
+    Object,
 }
 
 /// The reasons for which a module's functions refuse a call, in the order of their statuses.
@@ -53,7 +55,7 @@ pub fn generate(
         mut functions, sizes, scratch_bytes, workspace_bytes, launched, externals, ..
     } = kernels;
     let arena_bytes = plan.body.arena_bytes + workspace_bytes;
-    let shapes = shapes(&shared, &failures, plan, &interface.guards, &sizes, arena_bytes);
+    let shapes = shapes(&shared, &failures, plan, purpose, &interface.guards, &sizes, arena_bytes);
     if shared.overflowed.get() {
         return Err(Error::new(
             ErrorKind::OutOfMemory,
@@ -66,7 +68,8 @@ pub fn generate(
     let summaries = profiled.map(|(stages, step)| (stages, Summary::of(step, emitters))).collect();
     let sites = externals.iter().map(|step| (external::site(step), Summary::of_external(step)));
     let (data, sites) = (data.into_inner(), sites.collect());
-    let mut module = Module { functions, data, entries, failures, sites, scratch_bytes, summaries };
+    let mut module =
+        Module { functions, data, entries, failures, sites, arena_bytes, scratch_bytes, summaries };
     merge(&mut module, emitters.host());
     Ok(module)
 }
@@ -77,6 +80,7 @@ fn shapes(
     shared: &Shared,
     failures: &Failures,
     plan: &Plan,
+    purpose: Purpose,
     guards: &[Guard],
     sizes: &IndexSet<Dim>,
     arena_bytes: Dim,
@@ -84,7 +88,7 @@ fn shapes(
     let code = Code::default();
     let [context, report, extents] = code.params();
     let frame = Frame::new(shared, context);
-    let refusals = Refusals { frame: &frame, report, failures };
+    let refusals = Refusals { frame: &frame, report, failures, purpose };
     guards.iter().for_each(|guard| refusals.guard(guard));
     plan.body.sizes.iter().chain(sizes).for_each(|&size| _ = refusals.checked(size));
     let dynamic =

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use tfc_ir::{Dim, DimComparison, DimOp, Guard, Relation, Span};
 use tfc_runtime::abi::{self, Failure, Report};
 
-use super::Failures;
+use super::{Failures, Purpose};
 use crate::frame::Frame;
 use crate::loops::{Cast, Compare, Lane, V};
 
@@ -18,6 +18,7 @@ pub(super) struct Refusals<'f, 'a> {
     /// The address of the [`Report`].
     pub report: V<'a>,
     pub failures: &'f Failures,
+    pub purpose: Purpose,
 }
 
 impl<'a> Refusals<'_, 'a> {
@@ -45,9 +46,13 @@ impl<'a> Refusals<'_, 'a> {
             DimComparison::Lt => rhs.compare(Compare::Le, lhs),
             DimComparison::Le => rhs.lt(lhs),
         };
-        self.frame.code.when(fails, || {
-            self.fail(Failure::Guard(located(guard.span, &guard.message)), [lhs, rhs])
-        });
+        let message = match self.purpose {
+            Purpose::Calls | Purpose::Profile => &guard.message,
+            Purpose::Object => &guard.fixed_message(),
+        };
+        self.frame
+            .code
+            .when(fails, || self.fail(Failure::Guard(located(guard.span, message)), [lhs, rhs]));
     }
 
     /// Returns the status for `failure`, with `values` for its message.

@@ -29,13 +29,12 @@ pub(super) fn generate<'p>(
     let code = Code::default();
     let [context, report] = code.params();
     let frame = Frame::new(shared, context);
-    let refusals = Refusals { frame: &frame, report, failures };
+    let refusals = Refusals { frame: &frame, report, failures, purpose };
     let host = Host {
         frame: &frame,
         shared,
         refusals,
         plan,
-        purpose,
         kernels: RefCell::new(Ok(Kernels::default())),
     };
     host.steps(&plan.body.steps, &Buffers::OfCall);
@@ -66,7 +65,6 @@ struct Host<'f, 'a, 'p> {
     shared: &'f Shared<'f>,
     refusals: Refusals<'f, 'a>,
     plan: &'p Plan,
-    purpose: Purpose,
     /// The kernels so far, or why the first that could not be generated was refused.
     kernels: RefCell<Result<Kernels<'p>, Diagnostic>>,
 }
@@ -138,10 +136,12 @@ impl<'a, 'p> Host<'_, 'a, 'p> {
             }
         }
         let workspace = Address { base: Base::Arena, offset: self.plan.body.arena_bytes };
-        launch_all(self.frame, Caller::Host(self.purpose), &dispatches, &|place| match place {
-            Place::Local(address) => self.address(buffers, address),
-            Place::Moving(..) => unreachable!("only a band has blocks"),
-            Place::Workspace => self.address(&Buffers::OfCall, workspace),
+        launch_all(self.frame, Caller::Host(self.refusals.purpose), &dispatches, &|place| {
+            match place {
+                Place::Local(address) => self.address(buffers, address),
+                Place::Moving(..) => unreachable!("only a band has blocks"),
+                Place::Workspace => self.address(&Buffers::OfCall, workspace),
+            }
         });
     }
 

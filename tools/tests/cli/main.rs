@@ -10,6 +10,8 @@ mod distributed;
 mod einsum;
 mod explain;
 mod grad;
+#[cfg(target_os = "linux")]
+mod object;
 mod order;
 mod run;
 mod semiring;
