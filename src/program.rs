@@ -13,6 +13,7 @@ use tfc_frontend::{contraction, redeclare, stablehlo};
 use tfc_ir::{Function, Symbol};
 use tfc_passes::Session;
 
+use crate::executable::no_code;
 use crate::{
     Artifact, Backend, Binding, Einsum, Error, ErrorKind, Executable, Explanation, Extent, Options,
     Pass, Port, Profile, Result, Signature, Spec, Tensor, Value,
@@ -43,6 +44,9 @@ pub enum Stage {
     Llvm,
     /// The machine code.
     Asm,
+    /// The optimised program in MLIR's upstream dialects, with captured tensors as constants. It
+    /// needs the feature `mlir`; `docs/mlir.md` describes it.
+    Mlir,
 }
 
 impl Program {
@@ -160,7 +164,7 @@ impl Program {
         let backend = self.options.backend;
         let _span = tracing::debug_span!("compile", ?backend).entered();
         match backend {
-            Backend::Interpreter => Err(crate::executable::no_code()),
+            Backend::Interpreter => Err(no_code()),
             _ => self.native_artifact(),
         }
     }
@@ -192,7 +196,16 @@ impl Program {
         let refuse = |why: &str| Err(Error::new(ErrorKind::Unsupported, why));
         let (listing, backend) = match (stage, self.options.backend) {
             (Stage::Ir, _) => return Ok(self.plan_call(&self.session())?.0.to_string()),
-            (_, Backend::Interpreter) => return refuse("the interpreter generates no code"),
+            #[cfg(feature = "mlir")]
+            (Stage::Mlir, _) => {
+                let whole = self.self_contained()?.function;
+                return tfc_codegen::mlir(&tfc_passes::plan_function(&whole, &self.session())?.0);
+            }
+            #[cfg(not(feature = "mlir"))]
+            (Stage::Mlir, _) => {
+                return refuse("this build cannot write MLIR; build tfc with `--features mlir`");
+            }
+            (_, Backend::Interpreter) => return Err(no_code()),
             (Stage::Clif, Backend::Llvm) => return refuse("the LLVM backend has no Cranelift IR"),
             (Stage::Llvm, Backend::Cranelift) => {
                 return refuse("the Cranelift backend has no LLVM IR");

@@ -22,7 +22,8 @@
 //!
 //! Tensors are written as constants are: `; run: f32[2] [1, 2], f32[] 3 == f32[2] [3, 6]`. A line
 //! `;| more` continues the directive above it. Each `run` is made by the interpreter before and after
-//! the passes, and by native code from each backend and for each instruction set.
+//! the passes, by native code from each backend and for each instruction set, and with the feature
+//! `mlir` by MLIR's execution engine.
 
 mod judge;
 
@@ -224,6 +225,8 @@ impl Directives {
         make(&|inputs| interp::run(function, inputs))?;
         make(&|inputs| interp::run(transformed, inputs))
             .map_err(|why| format!("after the passes: {why}\n{transformed}"))?;
+        #[cfg(feature = "mlir")]
+        judge::in_mlir(function, &self.session, |jit| make(&|inputs| jit.call(inputs)))?;
         judge::on_each_backend(function, &self.session, |executable| {
             make(&|inputs| judge::run_native(executable, inputs))
         })

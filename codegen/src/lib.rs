@@ -16,6 +16,8 @@ mod link;
 mod llvm;
 mod loops;
 mod merge;
+#[cfg(feature = "mlir")]
+mod mlir;
 mod module;
 mod object;
 mod schedule;
@@ -129,4 +131,10 @@ pub fn listing(plan: &Plan, settings: &Settings, listing: Listing) -> Result<Str
         Listing::Asm => emitter.assembly(function),
     };
     Ok(emit_all(&module, &settings.target, settings.threads, text)?.join("\n"))
+}
+
+/// An optimised function as the text of an MLIR module, which MLIR has verified.
+#[cfg(feature = "mlir")]
+pub fn mlir(function: &tfc_ir::Function) -> Result<String> {
+    mlir::module(function)
 }

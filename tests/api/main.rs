@@ -12,6 +12,8 @@ mod errors;
 mod guards;
 mod indexing;
 mod memory;
+#[cfg(feature = "mlir")]
+mod mlir;
 mod ops;
 mod orders;
 mod precompute;

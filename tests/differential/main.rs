@@ -1,4 +1,5 @@
-//! Seeded random programs, on which the interpreter judges the text form, the passes and native code.
+//! Seeded random programs, on which the interpreter judges the text form, the passes, native code
+//! and MLIR modules.
 //!
 //! `TFC_SEEDS=5000..6000` or `TFC_SEEDS=17` chooses the seeds. A failure is reported as a file test.
 //! After a crash, `--nocapture` shows which seed was running.
@@ -187,6 +188,36 @@ fn a_batched_program_equals_a_loop_over_it() {
 fn native_batched_programs_agree() {
     let check = |case: &Case| batches::check(case, tfc::Backend::Auto);
     for_seeds("native-batches", BATCHES, programs::generate, check);
+}
+
+#[cfg(feature = "mlir")]
+mod mlir {
+    use super::*;
+
+    #[test]
+    fn elementwise_ops_agree_on_every_dtype() {
+        for_seeds("mlir-elementwise", EACH_DTYPE, programs::every_elementwise_op, check);
+    }
+
+    #[test]
+    fn structural_ops_agree_on_every_dtype() {
+        for_seeds("mlir-structural", EACH_DTYPE, programs::every_structural_op, check);
+    }
+
+    #[test]
+    fn programs_agree() {
+        for_seeds("mlir-programs", COMPILED, programs::generate, check);
+    }
+
+    #[test]
+    fn contractions_agree() {
+        for_seeds("mlir-contractions", CONTRACTIONS, contractions::generate, check);
+    }
+
+    fn check(case: &Case) -> Result<(), Failure> {
+        let session = case.target.into();
+        judge::in_mlir(&case.function, &session, |jit| case.judge(|inputs| jit.call(inputs)))
+    }
 }
 
 fn check_native(case: &Case) -> Result<(), Failure> {

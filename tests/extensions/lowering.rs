@@ -151,3 +151,15 @@ fn a_faulty_narrowing_is_an_error() {
         assert_fails(program.emit(Stage::Ir), ErrorKind::Extension, why);
     }
 }
+
+#[cfg(feature = "mlir")]
+#[test]
+fn mlir_takes_a_lowering_and_refuses_a_kernel() {
+    let module = || {
+        let repeated = jit(|x: Value| for_loop(3, x, |_, x| Edited.apply_all([x])[0]));
+        repeated.lower(Spec::new(DType::F64, [2]))?.emit(Stage::Mlir)
+    };
+    assert_fails(module(), ErrorKind::Unsupported, "test.edited.v1 has no lowering to core ops");
+    LOWERING.set(|x| Some(vec![x.sin()]));
+    assert!(module().unwrap().contains("math.sin"));
+}

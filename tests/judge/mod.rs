@@ -1,15 +1,19 @@
 //! What the file tests and the differential tests share: when results agree, and how a function is
-//! taken through its text and to native code.
+//! taken through its text, to native code and to MLIR.
 
 mod backends;
 pub mod compare;
 mod layout;
+#[cfg(feature = "mlir")]
+mod mlir;
 mod native;
 
 use tfc_ir::{Function, text, verify};
 
 pub use self::compare::{Tolerance, compare};
 pub use self::layout::laid_out;
+#[cfg(feature = "mlir")]
+pub use self::mlir::in_mlir;
 pub use self::native::{on_each_backend, run_native};
 
 /// What went wrong, for a person to read.

@@ -123,12 +123,15 @@ pub struct CallArgs {
 pub struct CompileArgs {
     /// A .tfc program, StableHLO as .mlir, or a network's .json
     pub program: PathBuf,
-    /// The .tfcx file to write, or with --emit, a file for the text
+    /// The .tfcx file to write, or with --emit, the .o file or a file for the text
     #[arg(short, long, value_name = "OUT", required_unless_present = "emit")]
     pub output: Option<PathBuf>,
-    /// Show a stage of compilation instead of writing an artifact
+    /// Write an object file, or show a stage of compilation, instead of an artifact
     #[arg(long, value_name = "STAGE")]
     pub emit: Option<Emit>,
+    /// The name of the C function, for --emit object [default: the stem of OUT]
+    #[arg(long)]
+    pub name: Option<String>,
     #[command(flatten)]
     pub sizes: Sizes,
     #[command(flatten)]
@@ -340,12 +343,12 @@ pub enum Emit {
     Llvm,
     /// The machine code
     Asm,
-    #[value(hide = true)]
+    /// The optimised program in MLIR's upstream dialects, in a build with the feature `mlir`
+    Mlir,
+    /// An object file to link into a C program, with its header beside it
     Object,
     #[value(hide = true)]
     Ptx,
-    #[value(hide = true)]
-    Mlir,
 }
 
 impl Settings {
@@ -458,15 +461,18 @@ impl Algebra {
 }
 
 impl Emit {
-    pub fn stage(self) -> Result<tfc::Stage> {
-        match self {
-            Self::Ir => Ok(tfc::Stage::Ir),
-            Self::Loops => Ok(tfc::Stage::Loops),
-            Self::Clif => Ok(tfc::Stage::Clif),
-            Self::Llvm => Ok(tfc::Stage::Llvm),
-            Self::Asm => Ok(tfc::Stage::Asm),
-            Self::Object | Self::Ptx | Self::Mlir => Err(lacking("--emit", &self)),
-        }
+    /// The stage whose text it shows, unless it is an object file.
+    pub fn stage(self) -> Result<Option<tfc::Stage>> {
+        Ok(Some(match self {
+            Self::Ir => tfc::Stage::Ir,
+            Self::Loops => tfc::Stage::Loops,
+            Self::Clif => tfc::Stage::Clif,
+            Self::Llvm => tfc::Stage::Llvm,
+            Self::Asm => tfc::Stage::Asm,
+            Self::Mlir => tfc::Stage::Mlir,
+            Self::Object => return Ok(None),
+            Self::Ptx => return Err(lacking("--emit", &self)),
+        }))
     }
 }
 

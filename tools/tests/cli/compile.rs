@@ -38,6 +38,18 @@ fn each_stage_can_be_shown_or_written() {
 }
 
 #[test]
+fn mlir_is_as_the_manual_shows_it_or_needs_its_feature() {
+    let (sandbox, command) =
+        (Sandbox::new(), "compile chain.tfc --emit mlir --dim n=2 --dim k=3 --dim m=4");
+    if cfg!(feature = "mlir") {
+        let block = format!("```mlir\n{}\n```", sandbox.ok(command).trim_end());
+        assert!(include_str!("../../../docs/mlir.md").contains(&block), "{block}");
+    } else {
+        sandbox.fails(command, 1, &["cannot write MLIR", "--features mlir"]);
+    }
+}
+
+#[test]
 fn compile_refuses_what_it_cannot_write() {
     let sandbox = Sandbox::new();
     sandbox.write("out.tfcx", "precious");
