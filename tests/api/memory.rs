@@ -4,10 +4,15 @@ use fastrand::Rng;
 use itertools::Itertools;
 use tfc::{
     Backend, DType, Element, ErrorKind, Math, Network, Options, Program, Scalar, Semiring, Spec,
-    Stage, Tensor, Value, einsum, jit,
+    Stage, Target, Tensor, Value, einsum, jit,
 };
 
 use crate::{assert_says, ones};
+
+/// Options for a machine with small caches. In large ones a band may hold what would be sliced.
+pub fn small_caches() -> Options {
+    Options::new().target(Target::new(&format!("{}-linux", std::env::consts::ARCH)).unwrap())
+}
 
 pub fn limited(program: &Program, limit: usize) -> Program {
     program.clone().with_options(Options::new().memory_limit(limit)).unwrap()
@@ -202,7 +207,7 @@ fn strict_math_moves_no_sum_out_of_its_einsum() {
     );
     check_within(&program, 8192, Semiring::Arithmetic, &mut Rng::with_seed(0));
     let strict = |program: Program| {
-        program.with_options(Options::new().math(Math::Strict).memory_limit(8192)).unwrap()
+        program.with_options(small_caches().math(Math::Strict).memory_limit(8192)).unwrap()
     };
     assert_eq!(smallest_found(&strict(program)), 64 * 64 * 4);
     assert_eq!(loops(&strict(parse(CHAIN))), 1);
@@ -279,7 +284,7 @@ fn strict_math_slices_each_einsum_that_one_line_made() {
     let twice =
         jit(|(a, b): (Value, Value)| (0..2).fold(a, |x, _| einsum("(ij,jk),lk->il", [x, b, b])));
     let specs = (Spec::new(DType::I32, [2, 64]), Spec::new(DType::I32, [64, 4096]));
-    let options = Options::new().math(Math::Strict).memory_limit(8192);
+    let options = small_caches().math(Math::Strict).memory_limit(8192);
     assert_eq!(loops(&twice.lower(specs).unwrap().with_options(options).unwrap()), 2);
 }
 

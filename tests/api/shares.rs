@@ -9,7 +9,9 @@ use tfc::{
     Tensor, Value, einsum, jit,
 };
 
-use crate::memory::{CHAIN, agrees, algebras, judged, limited, parse, peak, random_network};
+use crate::memory::{
+    CHAIN, agrees, algebras, judged, limited, parse, peak, random_network, small_caches,
+};
 use crate::{assert_says, ones};
 
 fn try_sliced(program: &Program) -> Option<Sliced> {
@@ -188,6 +190,8 @@ fn captured_tensors_and_other_ops_may_lead_up_to_the_contraction() {
         jit(move |(a, b): (Value, Value)| einsum("(ij,jk),kl->il", [a * a, b, (&w).into()]));
     let program = chain.lower((Spec::new(DType::I32, [64, 4]), Spec::new(DType::I32, [4, 64])));
     let program = program.unwrap();
-    let sliced = try_sliced(&limited(&program, 8192)).unwrap();
+    let sliced =
+        try_sliced(&program.clone().with_options(small_caches().memory_limit(8192)).unwrap())
+            .unwrap();
     check_shares(&sliced, &program, Semiring::Arithmetic, &mut Rng::with_seed(0));
 }

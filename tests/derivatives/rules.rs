@@ -208,10 +208,10 @@ fn stop_gradient_holds_beside_a_tangent_in_a_rule() {
                 x * dx
             };
             let beside = custom_jvp(|x: Value| x, beside);
-            let around = custom_jvp(|x: Value| x, |x, _, dx| stop_gradient(x * dx));
-            vec![grad(&beside)(x), grad(grad(&beside))(x), grad(&around)(x), grad(grad(&around))(x)]
+            let after = custom_jvp(|x: Value| x, |x, _, dx| x * stop_gradient(dx));
+            vec![grad(&beside)(x), grad(grad(&beside))(x), grad(&after)(x), grad(grad(&after))(x)]
         },
         "f64[] 3",
-        "f64[] 3, f64[] 0, f64[] 3, f64[] 0",
+        "f64[] 3, f64[] 0, f64[] 3, f64[] 1",
     );
 }

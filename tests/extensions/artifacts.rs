@@ -38,7 +38,7 @@ fn save_and_start_another_process() {
     let path = folder.path().join("f.tfcx");
     parse(source).unwrap().compile().unwrap().save(&path).unwrap();
     let mut this_test = Command::new(env::current_exe().unwrap());
-    let output = this_test.arg("artifacts::").env(ARTIFACT, &path).output().unwrap();
+    let output = this_test.arg("artifacts::the_runtime").env(ARTIFACT, &path).output().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && printed.contains("1 passed"), "{printed}");
 }

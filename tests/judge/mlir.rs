@@ -17,8 +17,8 @@ use tfc_runtime::{Error, ErrorKind, Result, Tensor};
 
 use super::Failure;
 
-/// Has `memrefCopy`, and the conversions to `bf16`.
-const SUPPORT: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/lib/libmlir_c_runner_utils.so");
+/// Has `memrefCopy`, and the conversions to `bf16`. MLIR reads the path up to a NUL, not by its length.
+const SUPPORT: &str = concat!(env!("MLIR_SYS_220_PREFIX"), "/lib/libmlir_c_runner_utils.so\0");
 
 /// Memory that is aligned for any element.
 type Block = Vec<u128>;

@@ -59,7 +59,7 @@ fn compile_refuses_what_it_cannot_write() {
         ("chain.tfc --emit asm -o out.tfcx", "--emit writes text"),
         ("chain.tfc --dim q=2 -o out.tfcx", "no size named q"),
         ("ring.json --dim a=2 -o out.tfcx", "a network's sizes are fixed"),
-        ("chain.tfc --backend interpreter -o out.tfcx", "no code to save"),
+        ("chain.tfc --backend interpreter -o out.tfcx", "generates no code"),
     ];
     for (words, why) in cases {
         sandbox.fails(&format!("compile {words}"), 1, &[why]);

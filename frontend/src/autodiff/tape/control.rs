@@ -132,9 +132,6 @@ impl<'a> Nested<'a> {
         match &self.kind {
             Kind::If(branches) => branches.play(out, step, stored),
             Kind::Scan(scan) => scan.play(out, step, stored, totals),
-            Kind::Block { op: Op::Block { derivative: Derivative::Zero, .. }, tape, .. } => {
-                stopped(out, tape, step)
-            }
             Kind::Block { tape, is_apart: false, .. } => recompute(out, tape, step, totals),
             Kind::Block { tape, is_apart: true, .. } => {
                 let so_far = step.inst.args.iter().map(|&arg| totals.take(arg)).collect_vec();
@@ -374,20 +371,4 @@ fn recompute(
         *stack = compose::reshape(out, *stack, shape)?;
     }
     Ok(placed(known.len(), &returned, terms))
-}
-
-/// Both sweeps of a block whose results count as constants, inside another such block.
-fn stopped(out: &mut Builder, tape: &Tape, step: &Backward) -> Result<Values, Diagnostic> {
-    let known = step.known();
-    let linear = known.iter().positions(Option::is_none).collect_vec();
-    let operands = [present(&known), present(&step.cotangents)].concat();
-    let body = enclose(out, &operands, |out, params| {
-        let params = &mut params.iter().copied();
-        let [args, cotangents] = [&known, &step.cotangents].map(|x| refill(x, params));
-        let stored = tape.record(out, &args)?.stored;
-        let totals = tape.play(out, &args, &stored, &cotangents, &[])?;
-        instantiated(out, tape, &totals, &linear)
-    })?;
-    let terms = append(out, Op::Block { body, derivative: Derivative::Zero }, &operands)?;
-    Ok(placed(known.len(), &linear, terms))
 }

@@ -186,7 +186,7 @@ static void results_in_place(void) {
     FAILS(tfcrt_call(store, inputs, 4, made, 2, &error), TFCRT_BAD_ARGUMENT, "bool");
 
     // An empty tensor needs no memory.
-    mask[2] = 0, inputs[0].shape[0] = 0, inputs[0].data = results[0].data = NULL;
+    mask[1] = mask[2] = 0, inputs[0].shape[0] = 0, inputs[0].data = results[0].data = NULL;
     SUCCEEDS(STORE);
     SUCCEEDS(tfcrt_call(store, inputs, 4, made, 2, &error));
     REQUIRE(made[0]->dl_tensor.data == NULL && made[0]->dl_tensor.shape[0] == 0);
