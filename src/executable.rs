@@ -12,7 +12,7 @@ use tfc_ir::{Function, interp};
 
 use crate::precompute::Precomputed;
 use crate::scratch::{self, Held, Spare};
-use crate::{Artifact, Error, ErrorKind, Program, Result, Signature, Tensor};
+use crate::{Artifact, Error, ErrorKind, HoldsTensor, Program, Result, Signature, Tensor};
 
 thread_local! {
     static INPUTS: Spare<Held<'static>> = const { Spare::new(Vec::new()) };
@@ -112,7 +112,7 @@ impl Executable {
 
     /// Checks the inputs and the guards, and runs. An input whose strides are not the declared ones
     /// is copied first, or is refused if those are not dense. The results are row-major.
-    pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+    pub fn call(&self, inputs: &[impl HoldsTensor]) -> Result<Vec<Tensor>> {
         self.run(lent(inputs))
     }
 
@@ -132,8 +132,8 @@ impl Executable {
     /// replaced by a new one. Otherwise a repeated call of native code allocates nothing.
     pub fn call_into(
         &self,
-        inputs: &[impl Borrow<Tensor>],
-        outputs: &mut [impl BorrowMut<Tensor>],
+        inputs: &[impl HoldsTensor],
+        outputs: &mut [impl HoldsTensor + BorrowMut<Tensor>],
     ) -> Result<()> {
         match (&self.engine, &self.capturing) {
             (Engine::Native(code), None) => code.call_into(inputs, outputs),
@@ -165,7 +165,7 @@ impl Executable {
     pub(crate) fn run_into<'a>(
         &self,
         inputs: impl Inputs<'a>,
-        outputs: &mut [impl BorrowMut<Tensor>],
+        outputs: &mut [impl HoldsTensor + BorrowMut<Tensor>],
     ) -> Result<()> {
         check_count("outputs", outputs.len(), self.signature.outputs().len())?;
         self.with_captures(inputs, |inputs| match &self.engine {
@@ -210,7 +210,7 @@ pub(crate) trait Inputs<'a>: Iterator<Item = Result<Held<'a>>> {}
 
 impl<'a, I: Iterator<Item = Result<Held<'a>>>> Inputs<'a> for I {}
 
-fn lent(inputs: &[impl Borrow<Tensor>]) -> impl Inputs<'_> {
+fn lent(inputs: &[impl HoldsTensor]) -> impl Inputs<'_> {
     inputs.iter().map(|input| Ok(Held::Lent(input.borrow())))
 }
 
@@ -218,7 +218,7 @@ pub(crate) fn no_code() -> Error {
     Error::new(ErrorKind::Unsupported, "the interpreter generates no code")
 }
 
-fn interpret(function: &Function, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+fn interpret(function: &Function, inputs: &[impl HoldsTensor]) -> Result<Vec<Tensor>> {
     let inputs: Vec<Tensor> = inputs.iter().map(Borrow::borrow).cloned().collect();
     interp::run(function, &inputs)?.iter().map(Tensor::to_contiguous).collect()
 }

@@ -61,8 +61,8 @@ pub use tfc_frontend::{
 pub use tfc_ir::{Dim, Order, Semiring};
 pub use tfc_passes::{Math, Objective, Progress};
 pub use tfc_runtime::{
-    Artifact, Complex, DType, Element, Error, ErrorKind, Extent, Kind, Port, Result, Scalar,
-    Signature, Tensor, bf16, f16, file, npy, npz, pool, storage,
+    Artifact, Complex, DType, Element, Error, ErrorKind, Extent, HoldsTensor, Kind, Port, Result,
+    Scalar, Signature, Tensor, bf16, f16, file, npy, npz, pool, storage,
 };
 
 pub use crate::disk::DiskCache;

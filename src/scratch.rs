@@ -9,7 +9,7 @@ use std::thread::LocalKey;
 
 use tfc_frontend::scalar_dtype;
 
-use crate::{Element, Result, Scalar, Tensor};
+use crate::{Element, HoldsTensor, Result, Scalar, Tensor};
 
 thread_local! {
     #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
@@ -81,6 +81,9 @@ impl Borrow<Tensor> for Held<'_> {
         }
     }
 }
+
+// SAFETY: each variant lends the one tensor that it points to.
+unsafe impl HoldsTensor for Held<'_> {}
 
 /// A tensor that passes a number, and then goes back to its thread's spares.
 pub(crate) struct Slot(Option<Box<Tensor>>);

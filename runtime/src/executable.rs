@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use self::call::{Call, Refusal};
+pub use self::tensors::HoldsTensor;
 use crate::artifact::{Artifact, Manifest};
 use crate::cpu::Cpu;
 use crate::loader::{self, Loaded};

@@ -5,6 +5,8 @@ use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
 use crate::{DType, Error, ErrorKind, Result};
 
 /// As many as Linux follows.
@@ -59,7 +61,24 @@ pub fn write_atomically(
         Err(error) if error.kind() == io::ErrorKind::NotFound => replace(path, None, write),
         Err(error) => Err(error),
     };
-    written.map_err(|error| from_io(error).context(format_args!("cannot write {}", path.display())))
+    written.map_err(|error| unwritable(path, error))
+}
+
+/// Gives the error that [`write_atomically`] would start with, before long work is spent on what is
+/// to be written. It changes nothing, and takes a device or a pipe on trust.
+pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
+    let path = path.as_ref();
+    let opened = match fs::metadata(path) {
+        Ok(special) if !special.is_file() && !special.is_dir() => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        _ => OpenOptions::new().write(true).open(path).map(drop),
+    };
+    let staged = opened.and_then(|()| stage(&follow_symlinks(path)));
+    staged.map(drop).map_err(|error| unwritable(path, error))
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Error {
+    from_io(error).context(format_args!("cannot write {}", path.display()))
 }
 
 fn overwrite(
@@ -85,16 +104,20 @@ fn replace(
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> io::Result<()> {
     let target = follow_symlinks(path);
-    // A rename is atomic only within one file system, hence the same directory.
-    // `tempfile`'s own way of creating a file would ignore the umask.
-    let directory = target.parent().unwrap_or(&target);
-    let staged = tempfile::Builder::new().make_in(directory, |path| File::create_new(path))?;
+    let staged = stage(&target)?;
     if let Some(permissions) = permissions {
         staged.as_file().set_permissions(permissions)?;
     }
     fill(staged.as_file(), write)?;
     staged.persist(&target)?;
     Ok(())
+}
+
+/// A new file beside `target`, since a rename is atomic only within one file system.
+fn stage(target: &Path) -> io::Result<NamedTempFile> {
+    // `tempfile`'s own way of creating a file would ignore the umask.
+    let directory = target.parent().unwrap_or(target);
+    tempfile::Builder::new().make_in(directory, |path| File::create_new(path))
 }
 
 fn fill(

@@ -35,9 +35,9 @@ pub use num_complex::Complex;
 pub use crate::artifact::Artifact;
 pub use crate::dtype::{DType, Kind};
 pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::executable::Executable;
 #[doc(hidden)]
 pub use crate::executable::{Call, Refusal};
+pub use crate::executable::{Executable, HoldsTensor};
 pub use crate::scalar::{Element, Scalar};
 #[doc(hidden)]
 pub use crate::sharing::Sharing;

@@ -2,7 +2,6 @@
 
 mod compile;
 
-use std::borrow::Borrow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use std::sync::Arc;
 use tfc_passes::Split;
 use tfc_runtime::Executable as Code;
 
-use crate::{DType, Error, ErrorKind, Executable, Extent, Result, Tensor};
+use crate::{DType, Error, ErrorKind, Executable, Extent, HoldsTensor, Result, Tensor};
 
 /// The most bytes for the terms of one [batch](Sliced::batch). They should stay in the cache.
 const BATCH_BYTES: usize = 128 << 10;
@@ -59,7 +58,7 @@ impl Sliced {
     }
 
     /// Checks the inputs, and does the work that is the same for every slice.
-    pub fn start(&self, inputs: &[impl Borrow<Tensor>]) -> Result<SlicedCall> {
+    pub fn start(&self, inputs: &[impl HoldsTensor]) -> Result<SlicedCall> {
         let kept = self.0.before.call(inputs)?;
         let inputs: Vec<Tensor> = inputs.iter().map(|input| input.borrow().clone()).collect();
         let operand = |&position: &usize| match position.checked_sub(inputs.len()) {

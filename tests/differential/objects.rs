@@ -172,7 +172,7 @@ fn contractions_and_bands_agree() {
 }
 
 #[test]
-#[ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64"]
+#[ignore = "needs an emulator: run scripts/check-targets"]
 fn aarch64_objects_agree() {
     let toolchain = Toolchain {
         machine: PROCESSORS

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use tfc::{Error, ErrorKind, ObjectFile, Result, Stage};
+use tfc::{Error, ErrorKind, ObjectFile, Result, Stage, file};
 
 use crate::args::{CompileArgs, Emit};
 use crate::output::{self, extension};
@@ -33,7 +33,7 @@ fn compile_as(args: &CompileArgs, name: &str) -> Result<()> {
         Product::Text(stage, None) => output::print(program()?.emit(stage)?),
         Product::Text(stage, Some(path)) => {
             let text = program()?.emit(stage)?;
-            tfc::file::write_atomically(path, |file| file.write_all(text.as_bytes()))
+            file::write_atomically(path, |out| out.write_all(text.as_bytes()))
         }
     }
 }
@@ -60,6 +60,8 @@ impl<'a> Product<'a> {
                 None => misuse("--emit object needs -o, with a .o file"),
             };
         };
+        output::check_apart(path, &args.program, "the program")?;
+        file::check_writable(path)?;
         match (stage, extension(path).as_str()) {
             (None, "tfcx") => Ok(Self::Artifact(path)),
             (None, _) => Err(refuse(path, "an artifact is a .tfcx file; for text, give --emit")),

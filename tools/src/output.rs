@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use tfc::{Error, ErrorKind, Result, Tensor, npy, npz};
+use tfc::{Error, ErrorKind, Result, Tensor, file, npy, npz};
 
 /// A place that can take a program's results.
 pub enum Destination<'a> {
@@ -18,9 +18,10 @@ impl<'a> Destination<'a> {
     /// What `-o` asks for, if that can hold this many results.
     pub fn new(path: Option<&'a Path>, results: usize) -> Result<Self> {
         let Some(path) = path else { return Ok(Self::Stdout) };
+        let writable = |destination| file::check_writable(path).map(|()| destination);
         let why = match extension(path).as_str() {
-            "npz" => return Ok(Self::Npz(path)),
-            "npy" if results == 1 => return Ok(Self::Npy(path)),
+            "npz" => return writable(Self::Npz(path)),
+            "npy" if results == 1 => return writable(Self::Npy(path)),
             "npy" => format!("a .npy file holds one tensor, but there are {results}; use .npz"),
             "safetensors" => "this build cannot write safetensors; use .npy or .npz".to_owned(),
             _ => "results go to a .npy or .npz file".to_owned(),
@@ -56,6 +57,16 @@ pub fn print(text: impl Display) -> Result<()> {
 pub fn tell(line: impl Display) {
     crate::progress::clear();
     _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Refuses an `output` that would replace `kept`, which a message calls `what`.
+pub fn check_apart(output: &Path, kept: &Path, what: &str) -> Result<()> {
+    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    if resolved(output).is_some_and(|output| Some(output) == resolved(kept)) {
+        let why = format!("-o would replace {what}");
+        return Err(Error::new(ErrorKind::Unsupported, why).context(output.display()));
+    }
+    Ok(())
 }
 
 /// The extension of `path` in lower case, which is empty if it has none.

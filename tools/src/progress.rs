@@ -25,6 +25,7 @@ pub fn show_slices(done: usize, all: usize) {
         // What an earlier run has done says nothing of the pace.
         let bar = new(SLICES, all as u64).with_position(done as u64);
         bar.reset_eta();
+        bar.tick();
         bar
     });
     bar.set_position(done as u64);

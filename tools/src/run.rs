@@ -4,7 +4,7 @@ use tfc::{Compiled, Einsum, Error, ErrorKind, Port, Program, Result};
 
 use crate::args::{Backend, EinsumArgs, RunArgs};
 use crate::inputs::Inputs;
-use crate::output::Destination;
+use crate::output::{Destination, check_apart};
 use crate::shares::{self, Ranks};
 use crate::source::Source;
 
@@ -22,7 +22,7 @@ fn run_rank(args @ RunArgs { call, output, sharing }: &RunArgs, ranks: &dyn Rank
     check_sharing(args, &source)?;
     let signature = source.signature()?;
     let results = signature.outputs().len() + call.gradients.count(signature.inputs());
-    let destination = Destination::new(output.as_deref(), results)?;
+    let destination = Destination::new(output.as_deref().filter(|_| ranks.rank() == 0), results)?;
     let inputs = Inputs::for_call(call, signature.inputs())?;
     let annotate = |error| inputs.annotate(&error, signature.inputs().iter().map(Port::name));
     let compiled = match source {
@@ -40,19 +40,26 @@ fn run_rank(args @ RunArgs { call, output, sharing }: &RunArgs, ranks: &dyn Rank
             destination.write(&executable.call(&inputs.tensors).map_err(annotate)?)
         }
         (Compiled::Whole(_), Some(flag)) => Err(unshared(format!(
-            "{flag} needs a program that is one sliced contraction, and this is not; {ADVICE}"
+            "{flag} needs a program that is one sliced contraction, and this has no loop to share. \
+             A sliced label must be on two operands or in the output, which may repeat no label. \
+             For a network that is not sliced yet, {ADVICE}"
         ))),
     }
 }
 
 /// Refuses what can be seen to have no slices, or other ones in each process, before any work is done.
-fn check_sharing(RunArgs { call, sharing, .. }: &RunArgs, source: &Source) -> Result<()> {
+fn check_sharing(RunArgs { call, sharing, output }: &RunArgs, source: &Source) -> Result<()> {
     let Some(flag) = sharing.flag() else { return Ok(()) };
+    if let (Some(output), Some(resume)) = (output, &sharing.resume) {
+        check_apart(output, resume, "the resume file")?;
+    }
     let why = if matches!(source, Source::Artifact(_)) {
         "an artifact, whose slices run in one call; run the program that it was compiled from"
             .into()
     } else if call.settings.backend == Backend::Interpreter {
         "the interpreter, which does not slice".into()
+    } else if !call.gradients.names.is_empty() {
+        "--grad, whose slices run in one call".into()
     } else if call.settings.budget.is_some() {
         format!("--budget, whose search finds another order each time; {ADVICE}")
     } else {

@@ -27,9 +27,9 @@ const MATH: &str = "
 
 /// Other names in the C library that a function of tensors might be given.
 const LIBRARY: &str = "
-    abort assert bind bsearch calloc clock close exit free index link main malloc memcmp memcpy
+    abort assert bind bsearch calloc clock close connect exit free index link main malloc memcmp memcpy
     memmove memset offsetof open printf puts qsort raise rand random read realloc remove select
-    send signal sleep system time write";
+    send signal sleep system time wait write";
 
 fn is_among(words: &str, name: &str) -> bool {
     words.split_whitespace().any(|word| word == name)

@@ -2,6 +2,7 @@
 
 use std::borrow::{Borrow, BorrowMut};
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -13,9 +14,27 @@ use crate::{DType, Error, Port, Result, Tensor};
 /// The extents of a result, on the stack for all but the largest ranks.
 type Shape = SmallVec<[usize; 8]>;
 
+/// An input or an output of a call: a tensor, or a pointer to one.
+///
+/// # Safety
+/// Every `borrow` and `borrow_mut` of one value must give the same tensor, and leave it as it is. A
+/// call checks the tensor in one borrow, and takes its address in another.
+pub unsafe trait HoldsTensor: Borrow<Tensor> {}
+
+// SAFETY: a tensor lends itself.
+unsafe impl HoldsTensor for Tensor {}
+// SAFETY: a pointer lends what it points to.
+unsafe impl HoldsTensor for &Tensor {}
+// SAFETY: likewise.
+unsafe impl HoldsTensor for &mut Tensor {}
+// SAFETY: likewise.
+unsafe impl HoldsTensor for Box<Tensor> {}
+// SAFETY: likewise.
+unsafe impl HoldsTensor for Arc<Tensor> {}
+
 impl Executable {
     /// Runs the function. An input whose strides are not the declared ones is copied first.
-    pub fn call(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+    pub fn call(&self, inputs: &[impl HoldsTensor]) -> Result<Vec<Tensor>> {
         self.call_with(&self.code.loaded.functions, inputs)
     }
 
@@ -25,8 +44,8 @@ impl Executable {
     /// the outputs may be partly written; any other leaves them as they were.
     pub fn call_into(
         &self,
-        inputs: &[impl Borrow<Tensor>],
-        outputs: &mut [impl BorrowMut<Tensor>],
+        inputs: &[impl HoldsTensor],
+        outputs: &mut [impl HoldsTensor + BorrowMut<Tensor>],
     ) -> Result<()> {
         self.begin(types(inputs), None, |call| self.overwrite(call, inputs, outputs))
     }
@@ -39,8 +58,8 @@ impl Executable {
     /// an error and what an extension op does.
     pub fn call_with_workspace(
         &self,
-        inputs: &[impl Borrow<Tensor>],
-        outputs: &mut [impl BorrowMut<Tensor>],
+        inputs: &[impl HoldsTensor],
+        outputs: &mut [impl HoldsTensor + BorrowMut<Tensor>],
         workspace: &mut [u8],
     ) -> Result<()> {
         // SAFETY: the two have one layout, and a call writes only initialised bytes.
@@ -49,12 +68,12 @@ impl Executable {
     }
 
     /// The workspace that a call on inputs of these shapes needs, with this number of threads.
-    pub fn workspace_bytes(&self, inputs: &[impl Borrow<Tensor>]) -> Result<usize> {
+    pub fn workspace_bytes(&self, inputs: &[impl HoldsTensor]) -> Result<usize> {
         self.begin(types(inputs), None, |call| Ok(call.workspace_bytes()))
     }
 
     /// Zeroed outputs for a call on inputs of these shapes.
-    pub fn new_outputs(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>> {
+    pub fn new_outputs(&self, inputs: &[impl HoldsTensor]) -> Result<Vec<Tensor>> {
         self.begin(types(inputs), None, |call| {
             call.results()
                 .map(|(port, shape)| Tensor::zeros(port.dtype(), shape.collect::<Shape>()))
@@ -101,11 +120,7 @@ impl Executable {
         results.map(|_| timings)
     }
 
-    fn call_with(
-        &self,
-        functions: &Functions,
-        inputs: &[impl Borrow<Tensor>],
-    ) -> Result<Vec<Tensor>> {
+    fn call_with(&self, functions: &Functions, inputs: &[impl HoldsTensor]) -> Result<Vec<Tensor>> {
         self.begin(types(inputs), None, |call| {
             call.functions = functions;
             let outputs = call.results().map(|(port, shape)| allocate(port, shape));
@@ -121,8 +136,8 @@ impl Executable {
     fn overwrite(
         &self,
         call: &mut Call,
-        inputs: &[impl Borrow<Tensor>],
-        outputs: &mut [impl BorrowMut<Tensor>],
+        inputs: &[impl HoldsTensor],
+        outputs: &mut [impl HoldsTensor + BorrowMut<Tensor>],
     ) -> Result<()> {
         call.check_outputs::<Error>(outputs.len())?;
         let mut replacements = Vec::new();
@@ -155,7 +170,7 @@ impl Executable {
     unsafe fn run(
         &self,
         call: &mut Call,
-        inputs: &[impl Borrow<Tensor>],
+        inputs: &[impl HoldsTensor],
         mut output: impl FnMut(usize) -> Option<*mut u8>,
     ) -> Result<()> {
         let (ports, mut copies) = (self.signature().inputs(), Vec::new());
@@ -174,9 +189,7 @@ impl Executable {
 }
 
 #[inline]
-fn types<T: Borrow<Tensor>>(
-    inputs: &[T],
-) -> impl ExactSizeIterator<Item = (DType, &[usize])> + Clone {
+fn types<T: HoldsTensor>(inputs: &[T]) -> impl ExactSizeIterator<Item = (DType, &[usize])> + Clone {
     inputs.iter().map(T::borrow).map(|input: &Tensor| (input.dtype(), input.shape()))
 }
 

@@ -40,10 +40,16 @@ impl Identity {
         Some(Self { plan, inputs, slices })
     }
 
+    /// The start of each hash, for people to compare.
+    pub fn summary(&self) -> String {
+        let start = |hash: &[u8]| String::from_iter(hash[..6].iter().map(|b| format!("{b:02x}")));
+        format!("plan {} and inputs {}", start(&self.plan), start(&self.inputs))
+    }
+
     /// What `other` has that this has not, as a phrase.
     pub fn difference(&self, other: &Self) -> Option<String> {
         if self.plan != other.plan {
-            Some("another plan (the program, its options or the kind of processor differ)".into())
+            Some("another plan (the program, its options, the inputs' strides or the processor differ)".into())
         } else if self.inputs != other.inputs {
             Some("other inputs".into())
         } else {

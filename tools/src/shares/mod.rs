@@ -26,9 +26,6 @@ use crate::{output, progress};
 /// Rounds grow until they take this long, which hides what it costs to start one.
 const ROUND_TIME: Duration = Duration::from_millis(20);
 
-/// A run shows its progress once it has taken this long.
-const LONG_TIME: Duration = Duration::from_millis(500);
-
 /// Does this rank's part. The first rank gets the result.
 pub fn run(
     sliced: &Sliced,
@@ -39,22 +36,26 @@ pub fn run(
     progress::clear();
     let all = sliced.slices();
     let slices = sharing.share.map_or(0..all, |share| share.of(all));
-    let identity = || Identity::new(sliced, inputs, slices.clone());
-    if ranks.count() > 1 {
-        identity()?.agree(ranks)?;
-    }
+    // Hashing the inputs takes time, which a plain run need not spend.
+    let identity =
+        sharing.flag().map(|_| Identity::new(sliced, inputs, slices.clone())).transpose()?;
+    identity.iter().try_for_each(|identity| identity.agree(ranks))?;
     if ranks.rank() > 0 {
         return follow(&sliced.start(inputs)?, ranks).map(|()| None);
     }
 
-    let mut state = State { next: slices.start, total: sliced.zero()? };
-    let open = |path| ResumeFile::open(path, identity()?, &mut state);
-    let file = sharing.resume.as_deref().map(open).transpose()?;
-    // Nothing else can tell that the jobs of an array have sliced alike.
-    if let Some(share) = sharing.share {
-        let plan =
-            sliced.plan_hash()[..6].iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-        output::tell(format_args!("share {share} of plan {plan}: slices {slices:?} of {all}"));
+    let first = State { next: slices.start, total: sliced.zero()? };
+    let (file, state) = match sharing.resume.as_deref().zip(identity.as_ref()) {
+        Some((path, identity)) => {
+            let (file, state) = ResumeFile::open(path, identity, first)?;
+            (Some(file), state)
+        }
+        None => (None, first),
+    };
+    // Nothing else can tell that the jobs of an array belong together.
+    if let Some((share, identity)) = sharing.share.zip(identity.as_ref()) {
+        let run = identity.summary();
+        output::tell(format_args!("share {share} of {run}: slices {slices:?} of {all}"));
     }
     let call = sliced.start(inputs)?;
     let total = lead(sliced, &call, ranks, slices, state, file)?;
@@ -97,8 +98,9 @@ fn lead(
     mut state: State,
     mut file: Option<ResumeFile>,
 ) -> Result<Tensor> {
-    let (began, mut batch) = (Instant::now(), 1);
+    let mut batch = 1;
     loop {
+        progress::show_slices(state.next - slices.start, slices.len());
         let (round_began, left) = (Instant::now(), state.next..slices.end);
         let round = Round { each: batch.min(left.len().div_ceil(ranks.count())), left };
         round.announce(ranks);
@@ -114,9 +116,6 @@ fn lead(
             batch = sliced.batch().min(2 * batch);
         }
         file.iter_mut().try_for_each(|file| file.save_if_due(&state))?;
-        if began.elapsed() > LONG_TIME {
-            progress::show_slices(state.next - slices.start, slices.len());
-        }
     }
 }
 

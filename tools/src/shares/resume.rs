@@ -10,18 +10,24 @@
 //! | the rest | the total, row-major; the plan gives its type |
 //! | 32 | the SHA-256 of all that comes before |
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Instant;
 
 use sha2::{Digest, Sha256};
-use tfc::{Error, ErrorKind, Result, Tensor, file};
+use tfc::storage::View;
+use tfc::{DType, Error, ErrorKind, Result, Tensor, file};
 
 use super::identity::{Identity, pieces, take};
 
 const MAGIC: [u8; 8] = *b"TFCRESUM";
 const VERSION: u32 = 1;
+
+/// All that comes before the total.
+const HEADER_BYTES: u64 = 100;
+
+const FOREIGN: &str = "it is not a resume file";
 
 /// A run works at least this many times as long as it saves.
 const WORK_PER_SAVE: u32 = 20;
@@ -36,47 +42,47 @@ pub struct State {
 /// The resume file of a run that is under way.
 pub struct ResumeFile<'a> {
     path: &'a Path,
-    identity: Identity,
+    identity: &'a Identity,
     /// The earliest time for the next save.
     due: Instant,
 }
 
 impl<'a> ResumeFile<'a> {
-    /// Replaces the first `state` of a run by what the file holds. If there is no file, this makes
-    /// one, so that a path that cannot be written is refused before any work is done.
-    pub fn open(path: &'a Path, identity: Identity, state: &mut State) -> Result<Self> {
-        let mut file = Self { path, identity, due: Instant::now() };
-        let saved = match File::open(path) {
+    /// Gives the state that the file holds in place of the `first` of the run. If there is no file,
+    /// this makes one, so that a path that cannot be written is refused before any work is done.
+    pub fn open(path: &'a Path, identity: &'a Identity, first: State) -> Result<(Self, State)> {
+        let file = Self { path, identity, due: Instant::now() };
+        let saved = match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return file.save(state).map(|()| file);
+                return file.save(&first).map(|()| (file, first));
             }
-            opened => {
-                opened.map_err(unreadable).and_then(|f| read(f, &file.identity, &state.total))
-            }
+            Ok(metadata) if !metadata.is_file() => Err(refuse(FOREIGN)),
+            metadata => metadata
+                .and_then(|metadata| Ok((File::open(path)?, metadata.len())))
+                .map_err(unreadable)
+                .and_then(|(opened, length)| read(opened, length, identity, first.total)),
         };
         let context = format!("cannot resume from {}", path.display());
-        *state = saved.map_err(|error| error.context(context))?;
-        Ok(file)
+        Ok((file, saved.map_err(|error| error.context(context))?))
     }
 
     /// Saves `state` if it is the last, or if enough work has been done to repay that.
     pub fn save_if_due(&mut self, state: &State) -> Result<()> {
-        match state.next == self.identity.slices.end || Instant::now() >= self.due {
-            true => self.save(state),
-            false => Ok(()),
+        let began = Instant::now();
+        if state.next == self.identity.slices.end || began >= self.due {
+            self.save(state)?;
+            self.due = Instant::now() + began.elapsed() * WORK_PER_SAVE;
         }
+        Ok(())
     }
 
-    fn save(&mut self, state: &State) -> Result<()> {
-        let began = Instant::now();
+    fn save(&self, state: &State) -> Result<()> {
         file::write_atomically(self.path, |out| {
-            write(out, &self.identity, state)?;
+            write(out, self.identity, state)?;
             // Otherwise a machine that goes down could leave the name on an empty file.
             out.flush()?;
             out.get_ref().sync_data()
-        })?;
-        self.due = Instant::now() + began.elapsed() * WORK_PER_SAVE;
-        Ok(())
+        })
     }
 }
 
@@ -93,41 +99,49 @@ fn write(out: &mut impl Write, identity: &Identity, state: &State) -> io::Result
     out.write_all(&checksum.finalize())
 }
 
-/// The state in `file`, if that is whole and is of the run with this `identity`, whose totals have
-/// the type of `zero`.
-fn read(mut file: impl Read, identity: &Identity, zero: &Tensor) -> Result<State> {
-    let refuse = |why: &str| Error::new(ErrorKind::Format, why);
+/// The state in a `file` of this `length`, if that is whole and is of the run with this `identity`.
+/// Its total is read into the memory of `zero`, the run's first.
+fn read(mut file: impl Read, length: u64, identity: &Identity, zero: Tensor) -> Result<State> {
     let damaged = || refuse("it is damaged; remove it to start afresh");
-
-    // Some other file may be huge.
-    let mut bytes = Vec::new();
-    file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes != MAGIC {
-        return Err(refuse("it is not a resume file"));
+    let mut header = Vec::new();
+    file.by_ref().take(HEADER_BYTES).read_to_end(&mut header).map_err(unreadable)?;
+    let rest = &mut &header[..];
+    if take(rest) != Some(MAGIC) {
+        return Err(refuse(FOREIGN));
     }
-    file.read_to_end(&mut bytes).map_err(unreadable)?;
-    let rest = &mut &bytes[MAGIC.len()..];
     let version = u32::from_le_bytes(take(rest).ok_or_else(damaged)?);
     if version != VERSION {
         return Err(refuse(&format!(
             "its format is version {version}, but this tfc reads {VERSION}"
         )));
     }
-    let (content, checksum) = rest.split_last_chunk::<32>().ok_or_else(damaged)?;
-    if Sha256::digest(&bytes[..bytes.len() - checksum.len()])[..] != checksum[..] {
+    let (saved, next) = Identity::take(rest).zip(take(rest)).ok_or_else(damaged)?;
+    let mismatch = identity.difference(&saved).map(|what| {
+        refuse(&format!("it is of a run with {what}; name another file, or remove it"))
+    });
+
+    let (view, size) = (View::new(zero.dtype(), zero.shape()), zero.len() * zero.dtype().size());
+    let mut checksum = [0; 32];
+    if length != HEADER_BYTES + (size + checksum.len()) as u64 {
+        return Err(mismatch.unwrap_or_else(damaged));
+    }
+    let mut total = zero.view(&View::new(DType::U8, [size]))?;
+    drop(zero);
+    let bytes = total.as_mut_slice::<u8>().expect("nothing else views a new total");
+    file.read_exact(bytes).and_then(|()| file.read_exact(&mut checksum)).map_err(unreadable)?;
+    if Sha256::new_with_prefix(&header).chain_update(bytes).finalize()[..] != checksum {
         return Err(damaged());
     }
-
-    *rest = content;
-    if let Some(what) = identity.difference(&Identity::take(rest).ok_or_else(damaged)?) {
-        return Err(refuse(&format!(
-            "it is of a run with {what}; name another file, or remove it"
-        )));
+    let next = usize::from_le_bytes(next);
+    match mismatch {
+        Some(mismatch) => Err(mismatch),
+        None if !(identity.slices.start..=identity.slices.end).contains(&next) => Err(damaged()),
+        None => Ok(State { next, total: total.view(&view)? }),
     }
-    let next = take(rest).map(usize::from_le_bytes);
-    let next = next.filter(|next| (identity.slices.start..=identity.slices.end).contains(next));
-    let total = Tensor::from_bytes(zero.dtype(), zero.shape(), rest)?;
-    Ok(State { next: next.ok_or_else(damaged)?, total })
+}
+
+fn refuse(why: &str) -> Error {
+    Error::new(ErrorKind::Format, why)
 }
 
 fn unreadable(error: io::Error) -> Error {
@@ -148,9 +162,13 @@ mod tests {
         Tensor::from_vec(vec![1.5, -0.0, f64::NEG_INFINITY, 4.0], [2, 2]).unwrap()
     }
 
+    fn read_from(bytes: &[u8]) -> Result<State> {
+        read(bytes, bytes.len() as u64, &identity(), Tensor::zeros(DType::F64, [2, 2])?)
+    }
+
     #[test]
     fn version_1_is_read_and_written() {
-        let state = read(VERSION_1, &identity(), &total()).unwrap();
+        let state = read_from(VERSION_1).unwrap();
         assert!(state.next == 21 && state.total.identical(&total()));
         let mut written = Vec::new();
         write(&mut written, &identity(), &state).unwrap();
@@ -163,7 +181,7 @@ mod tests {
             let mut changed = VERSION_1.to_vec();
             changed[position] ^= 0x10;
             for bytes in [&changed, &VERSION_1[..position]] {
-                let error = read(bytes, &identity(), &total()).err();
+                let error = read_from(bytes).err();
                 assert_eq!(error.map(|error| error.kind()), Some(ErrorKind::Format), "{position}");
             }
         }

@@ -50,6 +50,14 @@ fn mlir_is_as_the_manual_shows_it_or_needs_its_feature() {
 }
 
 #[test]
+fn compile_never_replaces_its_program() {
+    let sandbox = Sandbox::new();
+    let source = sandbox.read("chain.tfc");
+    sandbox.fails("compile chain.tfc --emit ir -o ./chain.tfc", 1, &["would replace the program"]);
+    assert_eq!(sandbox.read("chain.tfc"), source);
+}
+
+#[test]
 fn compile_refuses_what_it_cannot_write() {
     let sandbox = Sandbox::new();
     sandbox.write("out.tfcx", "precious");

@@ -134,6 +134,10 @@ fn what_cannot_be_shared_is_told_what_to_do() {
         ("sliced.json --slices 1/2 --budget 1s", "--budget"),
         ("sliced.json --resume state --backend interpreter", "the interpreter"),
         ("sliced.tfcx --resume state", "an artifact"),
+        ("sliced.json --slices 1/2 --grad all", "cannot go with --grad"),
+        ("sliced.json --resume y.npy -o ./y.npy", "would replace the resume file"),
+        ("sliced.json --resume state -o no/y.npy", "cannot write no/y.npy"),
+        ("sliced.json --resume .", "not a resume file"),
     ] {
         sandbox.fails(&format!("run {arguments} --random"), 1, &[phrase]);
     }
