@@ -42,7 +42,7 @@ use crate::judge::Failure;
 /// The seeds on which programs are interpreted, which is cheap.
 const INTERPRETED: Range<u64> = 0..600;
 /// The seeds on which programs are compiled.
-const COMPILED: Range<u64> = 0..200;
+const COMPILED: Range<u64> = 0..300;
 /// The seeds of the programs that hold every op of a kind, on one dtype each.
 const EACH_DTYPE: Range<u64> = 0..DType::ALL.len() as u64;
 /// The seeds of the large gathers, scatters and the like.

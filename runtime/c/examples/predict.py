@@ -21,7 +21,7 @@ predict, one = c_void_p(), c_size_t(1)
 check(tfcrt.tfcrt_load_file(sys.argv[2].encode(), one, byref(predict), error))
 
 samples = np.array([[1, 0, -1, 2], [0.5, 0.5, 0.5, -2]], np.float32)
-chances = np.zeros((len(samples), 3), np.float32)
+chances: np.ndarray = np.zeros((len(samples), 3), np.float32)
 capsules = samples.__dlpack__(), chances.__dlpack__()  # Each starts with a DLTensor.
 x, y = (c_void_p(unwrap(capsule, b"dltensor")) for capsule in capsules)
 check(tfcrt.tfcrt_call_into(predict, x, one, y, one, None, c_size_t(0), error))

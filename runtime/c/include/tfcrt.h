@@ -227,7 +227,8 @@ tfcrt_status tfcrt_workspace_bytes(const tfcrt_function *function,
 //
 // # Safety
 // Each pointer must be NULL, or point to all that its count or its shape says. Nothing may write the
-// inputs meanwhile.
+// inputs meanwhile. An input counts as every byte from its lowest to its highest: all must be
+// initialised, and if it holds bools, all are checked.
 tfcrt_status tfcrt_call(const tfcrt_function *function,
                         const tfcrt_tensor *inputs,
                         size_t input_count,
@@ -239,7 +240,7 @@ tfcrt_status tfcrt_call(const tfcrt_function *function,
 // strides of the signature. A result must overlap nothing else, but may be just the memory of an
 // input for which `tfcrt_may_overwrite` holds.
 //
-// All other memory is the `workspace`, which needs no alignment, or if that is NULL the runtime's.
+// All other memory is the `workspace`, which needs no alignment, or given NULL and 0 the runtime's.
 // With a workspace and one thread, a function without extension ops takes no lock and makes no
 // allocation or system call, even if it fails.
 //
@@ -249,7 +250,7 @@ tfcrt_status tfcrt_call(const tfcrt_function *function,
 // # Safety
 // Each pointer must be NULL, or point to all that its count or its shape says. Nothing else may write
 // the inputs, or use the results or the workspace, meanwhile. Neither may hold the tensors' structs,
-// shapes or strides.
+// shapes or strides. For a function with extension ops both must be initialised, as by `calloc`.
 tfcrt_status tfcrt_call_into(const tfcrt_function *function,
                              const tfcrt_tensor *inputs,
                              size_t input_count,
