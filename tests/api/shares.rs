@@ -189,9 +189,7 @@ fn captured_tensors_and_other_ops_may_lead_up_to_the_contraction() {
     let chain =
         jit(move |(a, b): (Value, Value)| einsum("(ij,jk),kl->il", [a * a, b, (&w).into()]));
     let program = chain.lower((Spec::new(DType::I32, [64, 4]), Spec::new(DType::I32, [4, 64])));
-    let program = program.unwrap();
-    let sliced =
-        try_sliced(&program.clone().with_options(small_caches().memory_limit(8192)).unwrap())
-            .unwrap();
+    let (program, options) = (program.unwrap(), small_caches().memory_limit(8192));
+    let sliced = try_sliced(&program.clone().with_options(options).unwrap()).unwrap();
     check_shares(&sliced, &program, Semiring::Arithmetic, &mut Rng::with_seed(0));
 }

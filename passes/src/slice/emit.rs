@@ -163,9 +163,17 @@ impl Emitter<'_> {
                 if !varies {
                     tensor = self.prepared(out, tensor, operand)?;
                 }
-                let name = format!("tensor{}", read.len());
-                read.push(tensor.value);
-                tensor.value = body.param(&name, out.ty(tensor.value).clone())?;
+                tensor.value = match out.function().producer(tensor.value).map(|inst| &inst.op) {
+                    // It would be copied to pass between two functions.
+                    Some(constant @ Op::Constant(_)) if self.purpose == Purpose::Shares => {
+                        body.push(constant.clone(), &[])?
+                    }
+                    _ => {
+                        let name = format!("tensor{}", read.len());
+                        read.push(tensor.value);
+                        body.param(&name, out.ty(tensor.value).clone())?
+                    }
+                };
                 // The transpose of a gather adds to a gradient in place, even if it takes all of it.
                 if varies || self.purpose == Purpose::Derivative {
                     let slice = self.gather(body, &tensor, windows)?;
