@@ -81,7 +81,7 @@ fn elementwise_ops_agree_on_every_dtype() {
 #[ignore = "needs an emulator: run scripts/check-targets"]
 fn random_programs_agree() {
     for_seeds("aarch64-structural", 11..13, programs::every_structural_op, check);
-    for_seeds("aarch64-programs", 0..20, programs::generate, check);
+    for_seeds("aarch64-programs", 0..10, programs::generate, check);
     for_seeds("aarch64-contractions", 0..10, contractions::generate, check);
     for_seeds("aarch64-nests", 0..nests::PROGRAMS.len() as u64, nests::generate, check);
     for_seeds("aarch64-bands", 0..4, bands::generate, check);

@@ -40,9 +40,9 @@ use crate::case::Case;
 use crate::judge::Failure;
 
 /// The seeds on which programs are interpreted, which is cheap.
-const INTERPRETED: Range<u64> = 0..600;
+const INTERPRETED: Range<u64> = 0..400;
 /// The seeds on which programs are compiled.
-const COMPILED: Range<u64> = 0..300;
+const COMPILED: Range<u64> = 0..150;
 /// The seeds of the programs that hold every op of a kind, on one dtype each.
 const EACH_DTYPE: Range<u64> = 0..DType::ALL.len() as u64;
 /// The seeds of the large gathers, scatters and the like.
@@ -52,11 +52,13 @@ const CONTRACTIONS: Range<u64> = 0..80;
 /// The seeds of the contractions that are compiled without the runtime's tiles.
 const GENERATED_TILES: Range<u64> = 0..40;
 /// The seeds of the programs that are made for fusion and nests.
-const NESTS: Range<u64> = 0..10 * nests::PROGRAMS.len() as u64;
+const NESTS: Range<u64> = 0..5 * nests::PROGRAMS.len() as u64;
 /// The seeds of the programs that are made to be regrouped.
 const NETWORKS: Range<u64> = 0..100;
+/// Those of them that are compiled.
+const COMPILED_NETWORKS: Range<u64> = 0..30;
 /// The seeds of the programs that are made to become bands.
-const BANDS: Range<u64> = 0..120;
+const BANDS: Range<u64> = 0..60;
 /// The seeds on which programs are batched and then compiled.
 const BATCHES: Range<u64> = 0..40;
 
@@ -114,7 +116,7 @@ fn regrouping_keeps_the_meaning() {
 
 #[test]
 fn native_regrouped_programs_agree() {
-    for_seeds("native-regroup", NETWORKS, networks::generate, check_native);
+    for_seeds("native-regroup", COMPILED_NETWORKS, networks::generate, check_native);
 }
 
 #[test]

@@ -131,7 +131,9 @@ pub fn every_elementwise_op(seed: u64) -> Case {
         let result = [any, whole].iter().find_map(|args| draft.push(op.clone(), &args[..arity]));
         result.expect("every op can be judged on small whole numbers")
     };
-    let results = ops.map(apply).collect_vec();
+    let mut results = ops.map(apply).collect_vec();
+    let mask = draft.push(Op::Compare(CompareOp::Lt), &whole).expect("every dtype is ordered");
+    results.extend(draft.push(Op::Select, &[mask, any[0], any[1]]));
     generator.draft.finish(&results)
 }
 
